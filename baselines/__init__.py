@@ -1,0 +1,1 @@
+"""The paper's baselines and the reference methods, installed as clbench.baselines."""

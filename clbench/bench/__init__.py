@@ -1,0 +1,1 @@
+"""The speed benchmark: a plain loop against the harness."""

@@ -1,0 +1,1 @@
+"""Sources, cleaning and sampling: a benchmark file becomes tasks. Never imports torch."""

@@ -1,0 +1,1 @@
+"""Finding methods, fingerprinting their code and describing their settings."""

@@ -1,0 +1,1 @@
+"""Encoders, the input cache and the classifier."""

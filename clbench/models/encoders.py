@@ -1,0 +1,65 @@
+"""Loading an encoder and its tokenizer."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import transformers
+from numpy.typing import NDArray
+
+from clbench.errors import InputError
+from clbench.models.generic import GenericEncoder
+from clbench.models.packed import PackedEncoder, can_pack
+from clbench.models.tokens import PADDING
+
+Encoder = PackedEncoder | GenericEncoder
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+def load_transformer(folder: Path) -> Any:
+    """The pretrained model with all dropout set to zero, since Avalanche calls `train()` on it."""
+    config = transformers.AutoConfig.from_pretrained(folder)
+    if getattr(config, "is_encoder_decoder", False):
+        raise InputError(f"a {config.model_type} model is an encoder-decoder; choose an encoder such as BERT")
+    for name, value in config.to_dict().items():
+        if ("dropout" in name or name.endswith("drop")) and isinstance(value, float):
+            setattr(config, name, 0.0)
+    model, report = transformers.AutoModel.from_pretrained(
+        folder, config=config, dtype="float32", output_loading_info=True
+    )
+    missing = sorted(report["missing_keys"])
+    if untrained := [key for key in missing if not key.startswith("pooler.")]:
+        raise InputError(f"the encoder's files lack weights, such as {untrained[0]}")
+    if missing:
+        # An untrained pooler would be random; the first token stands in for it.
+        model.pooler = None
+    return model
+
+
+@lru_cache(maxsize=1)
+def load_encoder(folder: Path, mean_pooled: bool) -> Encoder:
+    """Loaded once a process: copy it before training it."""
+    model = load_transformer(folder)
+    return (PackedEncoder if can_pack(model.config) else GenericEncoder)(model, mean_pooled)
+
+
+@lru_cache(maxsize=1)
+def load_tokenizer(folder: Path) -> Any:
+    return transformers.AutoTokenizer.from_pretrained(folder)
+
+
+def tokenize(folder: Path, texts: list[str], max_tokens: int) -> NDArray[np.int32]:
+    rows = np.full((len(texts), max_tokens), PADDING, dtype=np.int32)
+    tokenizer = load_tokenizer(folder)
+    for row, ids in zip(rows, tokenizer(texts, truncation=True, max_length=max_tokens)["input_ids"], strict=True):
+        # A tokenizer that adds no special token gives nothing for an empty text.
+        ids = ids or [tokenizer.unk_token_id or 0]
+        row[: len(ids)] = ids
+    return rows
+
+
+def count_tokens(folder: Path, texts: list[str]) -> list[int]:
+    return [len(ids) for ids in load_tokenizer(folder)(texts, verbose=False)["input_ids"]]

@@ -1,0 +1,30 @@
+"""Failing fast when there is no network. Download clients retry for minutes."""
+
+import queue
+import threading
+from urllib.parse import urlsplit
+
+DEADLINE_SECONDS = 10
+
+
+def require_reachable(url: str) -> None:
+    """Raises ConnectionError unless the server answers, with any status, within the deadline."""
+    import requests
+
+    answers: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def ask() -> None:
+        try:
+            requests.head(url, timeout=DEADLINE_SECONDS)
+            answers.put(True)
+        except requests.RequestException:
+            answers.put(False)
+
+    # A thread, because no socket timeout covers name look-up.
+    threading.Thread(target=ask, daemon=True).start()
+    try:
+        if answers.get(timeout=DEADLINE_SECONDS):
+            return
+    except queue.Empty:
+        pass
+    raise ConnectionError(f"no answer from {urlsplit(url).netloc}")

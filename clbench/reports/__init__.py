@@ -1,0 +1,1 @@
+"""Records become statistics, tables and figures. Never imports torch or Avalanche."""

@@ -1,0 +1,1 @@
+"""Which runs are needed, executing them, and the record store."""

@@ -1,0 +1,1 @@
+"""MAML-CL and dropped-in methods, installed as clbench.methods."""
