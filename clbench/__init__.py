@@ -1,1 +1,44 @@
-"""x"""
+"""A benchmark harness for continual learning on text."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from clbench.api import load_results, run
+    from clbench.errors import InputError, SweepError
+    from clbench.settings import MemorySize
+    from clbench.training.memory import StoreStream
+    from clbench.training.meta import MetaStrategy
+    from clbench.training.strategy import Strategy
+    from clbench.training.stream import Task
+
+__all__ = [
+    "InputError",
+    "MemorySize",
+    "MetaStrategy",
+    "StoreStream",
+    "Strategy",
+    "SweepError",
+    "Task",
+    "load_results",
+    "run",
+]
+
+# Imported on first use: Avalanche takes seconds to import, and most commands do not need it.
+_HOMES = {
+    "InputError": "errors",
+    "MemorySize": "settings",
+    "MetaStrategy": "training.meta",
+    "StoreStream": "training.memory",
+    "Strategy": "training.strategy",
+    "SweepError": "errors",
+    "Task": "training.stream",
+    "load_results": "api",
+    "run": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'clbench' has no attribute '{name}'")
+    return getattr(import_module(f"clbench.{_HOMES[name]}"), name)

@@ -1,0 +1,29 @@
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from clbench import MemorySize, StoreStream, Strategy
+
+
+class ErAce(Strategy):
+    """ER with asymmetric cross-entropy (Caccia et al., 2022): new rows compete only among their own classes."""
+
+    name = "er-ace"
+    label = "ER-ACE"
+
+    memory_size: MemorySize = "auto"
+
+    def make_state(self) -> None:
+        self.seen = torch.zeros(self.classes, dtype=torch.bool, device=self.device)
+
+    def make_plugins(self) -> list[StoreStream]:
+        return [StoreStream()]
+
+    def criterion(self) -> Tensor:
+        present = torch.zeros_like(self.seen).index_fill_(0, self.mb_y, True)
+        self.seen |= present
+        loss = cross_entropy(self.mb_output.masked_fill(~present, -torch.inf), self.mb_y)
+        if len(self.memory):
+            x, y = self.memory.sample(self.settings.batch_size, replace=False)
+            loss = loss + cross_entropy(self.model(x).masked_fill(~self.seen, -torch.inf), y)
+        return loss

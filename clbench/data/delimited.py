@@ -1,0 +1,91 @@
+"""CSV and TSV: finding the delimiter and the first row, then reading records with their line numbers."""
+
+import csv
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from clbench.data.rows import MAX_FIELD_CHARACTERS
+from clbench.data.text_files import open_text
+from clbench.errors import InputError
+
+Record = tuple[int, list[str]]
+
+_DELIMITERS = ",\t;|"
+_OPENING_LINES = 50
+
+
+def read_records(
+    path: Path, encoding: str | None, notes: list[str], opens: Callable[[list[str]], int]
+) -> Iterator[Record]:
+    """Yields the records that are not blank.
+
+    `opens` rates how well a record would start the table, and so picks the delimiter.
+    """
+    csv.field_size_limit(MAX_FIELD_CHARACTERS)
+    with open_text(path, encoding, notes) as file:
+        opening = list(itertools.islice(file, _OPENING_LINES))
+        delimiter = max(_DELIMITERS, key=lambda candidate: _rate(opening, candidate, opens))
+        quoted = delimiter != "\t" or _is_quoted_tsv(path, encoding)
+        if not quoted:
+            notes.append("its quotation marks do not enclose fields, so they were read as text")
+        blank = 0
+        for record in _records(path, itertools.chain(opening, file), delimiter, quoted):
+            if any(map(str.strip, record[1])):
+                yield record
+            else:
+                blank += 1
+    if blank:
+        notes.append(f"skipped {blank:,} blank row(s)")
+
+
+def fit(record: Record, width: int, path: Path) -> list[str]:
+    """The record's cells, which must be `width`, apart from empty ones at the end."""
+    line, cells = record
+    if len(cells) < width or any(map(str.strip, cells[width:])):
+        raise InputError(
+            f"{path}, line {line}: {len(cells)} field(s) where {width} are expected. "
+            "A text that holds the delimiter or a line break must be in double quotes."
+        )
+    return cells[:width]
+
+
+def _rate(opening: list[str], delimiter: str, opens: Callable[[list[str]], int]) -> int:
+    try:
+        return max(map(opens, _reader(opening, delimiter, quoted=True, strict=False)), default=0)
+    except csv.Error:
+        return 0
+
+
+def _reader(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool) -> Iterator[list[str]]:
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=True)
+
+
+def _records(path: Path, lines: Iterable[str], delimiter: str, quoted: bool) -> Iterator[Record]:
+    reader = _reader(lines, delimiter, quoted, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1  # type: ignore[attr-defined]
+    except csv.Error as error:
+        if "field limit" in str(error):
+            cause = f"a field is over the limit of {MAX_FIELD_CHARACTERS:,} characters, or a quote is not closed"
+        elif "end of data" in str(error):
+            cause = "a quote is never closed; is the file cut short?"
+        else:
+            cause = 'a quote is out of place; inside a quoted field, write " as ""'
+        raise InputError(f"{path}, line {line}: {cause}") from error
+
+
+def _is_quoted_tsv(path: Path, encoding: str | None) -> bool:
+    """Spreadsheets quote TSV fields; most other programs leave quotation marks as they are."""
+    with open_text(path, encoding, []) as file:
+        try:
+            # A field with both a tab and a line break is two rows joined by stray quotation marks.
+            return not any(
+                "\t" in cell and "\n" in cell for cells in _reader(file, "\t", True, True) for cell in cells
+            )
+        except csv.Error:
+            return False

@@ -1,0 +1,88 @@
+"""The text of the `demo` benchmark: short, noisy phrases of real words, so that a pretrained encoder helps."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from clbench.data.rows import Row
+from clbench.files import stamp
+
+T = TypeVar("T")
+
+_ROWS = {"train": 5000, "test": 2000}
+_VERDICTS = [
+    "terrible awful horrible disgusting dreadful useless unacceptable miserable",
+    "poor disappointing weak lacking flawed dull annoying shabby",
+    "okay average ordinary acceptable fair adequate plain moderate",
+    "good nice pleasant solid enjoyable decent reliable satisfying",
+    "excellent amazing wonderful superb perfect fantastic outstanding brilliant",
+]
+_REVIEWED = {
+    "places": (
+        "diner cafe bakery hotel salon pub restaurant spa bar grill",
+        "service menu waiter coffee dessert soup patio staff lunch pizza music room",
+    ),
+    "products": (
+        "blender novel camera jacket printer album lamp toy watch speaker",
+        "battery cover packaging plot screen fabric manual sound design cable handle size",
+    ),
+}
+_TOPICS = [
+    "minister treaty election embassy border parliament refugees summit troops president rebels ceasefire",
+    "coach league striker tournament medal stadium playoffs referee champion season goalkeeper race",
+    "shares profit merger investors bank earnings inflation retailer stocks tariff dividend exports",
+    "software satellite processor genome browser robot telescope network laboratory chip algorithm fossil",
+]
+_NEWS_VERBS = "follows delays boosts faces surprises joins threatens changes"
+_NEWS_ENDINGS = "today again overnight soon abroad unexpectedly"
+# How often a word points at the wrong class.
+_NOISE = 0.3
+
+
+@dataclass(frozen=True)
+class Generated:
+    generator: str
+    split: str
+
+    def cache_key(self) -> Any:
+        return [self.generator, self.split, stamp(Path(__file__))]
+
+    def place(self, number: int) -> str:
+        return f"generated row {number}"
+
+    def rows(self, notes: list[str]) -> Iterator[Row]:
+        # One stream of distinct texts, test rows first, so that no text is in both splits.
+        rng = random.Random(self.generator)
+        classes = len(_TOPICS if self.generator == "topics" else _VERDICTS)
+        first = _ROWS["test"] if self.split == "train" else 0
+        seen: set[str] = set()
+        while len(seen) < first + _ROWS[self.split]:
+            label = len(seen) % classes
+            text = _headline(rng, label) if self.generator == "topics" else _review(rng, self.generator, label)
+            if text not in seen:
+                seen.add(text)
+                if len(seen) > first:
+                    yield len(seen) - first, str(label + 1), text
+
+
+def _pick(rng: random.Random, options: Sequence[T]) -> T:
+    # random() is the only method whose stream Python promises to keep.
+    return options[int(rng.random() * len(options))]
+
+
+def _review(rng: random.Random, kind: str, stars: int) -> str:
+    def verdict() -> str:
+        drift = _pick(rng, [-2, -1, -1, 1, 1, 2]) if rng.random() < _NOISE else 0
+        return _pick(rng, _VERDICTS[min(max(stars + drift, 0), 4)].split())
+
+    things, aspects = (words.split() for words in _REVIEWED[kind])
+    first, second = (f"{verdict()} {_pick(rng, aspects)}" for _ in range(2))
+    return f"{verdict()} {_pick(rng, things)} with {first} and {second}"
+
+
+def _headline(rng: random.Random, topic: int) -> str:
+    words = [_pick(rng, (_pick(rng, _TOPICS) if rng.random() < _NOISE else _TOPICS[topic]).split()) for _ in range(4)]
+    verb, ending = _pick(rng, _NEWS_VERBS.split()), _pick(rng, _NEWS_ENDINGS.split())
+    return f"{words[0]} {words[1]} {verb} {words[2]} {words[3]} {ending}"

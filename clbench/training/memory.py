@@ -1,0 +1,124 @@
+"""A method's stored rows."""
+
+from typing import Any, Literal
+
+import torch
+from avalanche.core import SupervisedPlugin
+from torch import Tensor
+
+from clbench.models.tokens import on_host, to_device
+
+WriteRule = Literal["reservoir", "ring"]
+
+
+class Memory:
+    """Rows (x, y, and any further columns) under a budget shared equally among the classes.
+
+    They are kept on the host, and handed out on the model's device.
+    """
+
+    def __init__(self, size: int | None, classes: int, device: torch.device) -> None:
+        """A size of None is unlimited."""
+        self.per_class = None if size is None else size // classes
+        self.peak = 0
+        self.was_read = False
+        self._device = device
+        self._size = 0
+        self._columns: list[Tensor] = []
+        self._slots: dict[int, list[int]] = {}
+        self._seen: dict[int, int] = {}
+
+    def __len__(self) -> int:
+        return self._size
+
+    def add(self, x: Tensor, y: Tensor, *extra: Tensor, rule: WriteRule = "reservoir") -> None:
+        """Offers rows. A full class keeps a uniform sample of all it was offered, or with `ring` the latest."""
+        if self.per_class is None:
+            self._write(slice(self._size, self._size + len(y)), self._size + len(y), (x, y, *extra))
+            return
+        self._require_room()
+        size, chosen = self._size, {}
+        for row, (label, draw) in enumerate(zip(on_host(y).tolist(), torch.rand(len(y)).tolist(), strict=True)):
+            slots = self._slots.setdefault(label, [])
+            seen = self._seen[label] = self._seen.get(label, 0) + 1
+            if len(slots) < self.per_class:
+                slots.append(size)
+                chosen[size] = row
+                size += 1
+            elif (place := int(draw * seen) if rule == "reservoir" else (seen - 1) % len(slots)) < len(slots):
+                chosen[slots[place]] = row
+        if chosen:
+            rows = torch.tensor(list(chosen.values()))
+            self._write(torch.tensor(list(chosen)), size, [on_host(column)[rows] for column in (x, y, *extra)])
+
+    def replace(self, x: Tensor, y: Tensor, *extra: Tensor) -> None:
+        """Makes these rows the whole content of the classes in `y`. Other classes are left alone."""
+        columns = [on_host(column) for column in (x, y, *extra)]
+        if self._size:
+            others = ~torch.isin(self._columns[1][: self._size], columns[1])
+            columns = [
+                torch.cat([old[: self._size][others], new]) for old, new in zip(self._columns, columns, strict=True)
+            ]
+        slots: dict[int, list[int]] = {}
+        for slot, label in enumerate(columns[1].tolist()):
+            slots.setdefault(label, []).append(slot)
+        if self.per_class is not None and (most := max(map(len, slots.values()), default=0)) > self.per_class:
+            self._require_room()
+            raise ValueError(f"{most} rows of one class exceed the memory's {self.per_class} a class")
+        self._slots = slots
+        self._write(slice(len(columns[1])), len(columns[1]), columns)
+
+    def sample(self, rows: int, replace: bool = True) -> list[Tensor]:
+        """Uniform draws. Without replacement, at most as many as are stored."""
+        self._note_read()
+        return self._take(torch.randint(self._size, (rows,)) if replace else torch.randperm(self._size)[:rows])
+
+    def all(self) -> list[Tensor]:
+        self._note_read()
+        return self._take(torch.arange(self._size))
+
+    def peek(self, labels: Tensor | None = None) -> list[Tensor]:
+        """The rows of these classes, for choosing what to keep. It does not count as a read."""
+        if not self._size:
+            return []
+        stored = self._columns[1][: self._size]
+        rows = torch.arange(self._size)
+        return self._take(rows if labels is None else rows[torch.isin(stored, on_host(labels))])
+
+    def _require_room(self) -> None:
+        if not self.per_class:
+            raise ValueError('this method has no memory; declare one with `memory_size: MemorySize = "auto"`')
+
+    def _note_read(self) -> None:
+        if not self._size:
+            raise ValueError("the memory is empty; check `len(memory)` before reading it")
+        self.was_read = True
+
+    def _take(self, rows: Tensor) -> list[Tensor]:
+        return [to_device(column.index_select(0, rows), self._device) for column in self._columns]
+
+    def _write(self, slots: slice | Tensor, size: int, columns: Any) -> None:
+        if not self._columns:
+            self._columns = [on_host(column).new_zeros((0, *column.shape[1:])) for column in columns]
+        if len(columns) != len(self._columns):
+            raise ValueError(f"the memory has {len(self._columns)} columns, and was given {len(columns)}")
+        if size > len(self._columns[0]):
+            # Doubling keeps the cost of an unlimited memory linear.
+            self._columns = [
+                torch.cat([old, old.new_empty((2 * size - len(old), *old.shape[1:]))]) for old in self._columns
+            ]
+        for stored, column in zip(self._columns, columns, strict=True):
+            stored[slots] = on_host(column)
+        self._size = size
+        self.peak = max(self.peak, size)
+
+
+class StoreStream(SupervisedPlugin):
+    """Offers every stream batch to the strategy's memory, once it has been trained on."""
+
+    def __init__(self, rule: WriteRule = "reservoir") -> None:
+        super().__init__()
+        self.rule = rule
+
+    def after_stream_batch(self, strategy: Any, x: Tensor, y: Tensor, **kwargs: Any) -> None:
+        strategy.memory.add(x, y, rule=self.rule)

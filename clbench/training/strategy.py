@@ -1,0 +1,260 @@
+"""Strategy: Avalanche's supervised template, fitted to the protocol."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from avalanche.core import SupervisedPlugin
+from avalanche.evaluation.metrics import accuracy_metrics, loss_metrics
+from avalanche.training.plugins import EvaluationPlugin
+from avalanche.training.templates import SupervisedTemplate
+from avalanche.training.utils import trigger_plugins
+from torch import Tensor
+from torch.nn import functional
+
+from clbench.models.classifier import Classifier
+from clbench.models.tokens import on_host, to_device
+from clbench.settings import Settings
+from clbench.training.memory import Memory
+from clbench.training.plugin_rules import check_plugin, hooks_of, mend_stock_plugins
+from clbench.training.stream import Batches, Experience, Task, class_balanced
+
+mend_stock_plugins()
+
+# Avalanche passes these to every hook. Without them, ReplayPlugin would shuffle the stream again.
+_HOOK_ARGUMENTS = {"shuffle": False}
+_STEPS_BETWEEN_LOSS_CHECKS = 25
+
+
+@dataclass
+class Tally:
+    loss_sum: Tensor
+    optimizer_steps: int = 0
+    memory_reads: int = 0
+
+
+class Strategy(SupervisedTemplate):
+    """A method that takes one Adam step for each batch of the stream.
+
+    Give a subclass a `name`, declare its settings as typed fields with defaults, and return
+    Avalanche plugins from `make_plugins`. docs/adding-a-method.md describes the rest.
+    """
+
+    name: ClassVar[str]
+    # The row's heading in tables; the name by default.
+    label: ClassVar[str | None] = None
+    # False for a ceiling that sees all tasks at once: it is never bold and has no forgetting.
+    continual: ClassVar[bool] = True
+    # Whether a one-hidden-layer network sits before the head. On frozen features one always does.
+    hidden_layer: ClassVar[bool] = False
+    # Whether the method reads memory on the sparse schedule.
+    sparse_replay: ClassVar[bool] = False
+    HOOKS: ClassVar[list[str]] = [*hooks_of(SupervisedPlugin), "after_stream_batch"]
+
+    def __init__(
+        self,
+        *,
+        model: Classifier,
+        settings: Settings,
+        options: Mapping[str, Any],
+        device: torch.device,
+        loggers: Sequence[Any] = (),
+    ) -> None:
+        vars(self).update(options)
+        self.settings = settings
+        self.classes: int = model.head.out_features
+        size = getattr(self, "memory_size", 0)
+        self.memory = Memory(None if size == "unlimited" else size, self.classes, device)
+        # Its own evaluator warns when it has no logger.
+        super().__init__(
+            model=model, optimizer=None, train_mb_size=settings.batch_size, device=device, evaluator=_NoEvaluator()
+        )
+        self.tally = Tally(torch.zeros((), device=device, dtype=torch.float64))
+        self.optimizer = self.build_optimizer()
+        if self.optimizer is not None:
+            self.optimizer.register_step_post_hook(self._count_optimizer_step)
+        self.make_state()
+        plugins = list(self.make_plugins())
+        for plugin in plugins:
+            check_plugin(plugin, type(self).__name__, self.HOOKS)
+        if all_loggers := [*self.make_loggers(), *loggers]:
+            scales = {"minibatch": True, "epoch": True, "experience": True}
+            self.evaluator = EvaluationPlugin(
+                accuracy_metrics(**scales), loss_metrics(**scales), loggers=all_loggers, collect_all=False
+            )
+            plugins.append(self.evaluator)
+        # The clock comes last, as in Avalanche.
+        self.plugins = [*plugins, self.clock]
+        self._batches: Batches | None = None
+        self._on_progress: Callable[[], None] = _nothing
+
+    # What a method may override.
+
+    def make_state(self) -> None:
+        """The place for attributes of the method's own."""
+
+    def make_plugins(self) -> Sequence[Any]:
+        return []
+
+    def make_loggers(self) -> Sequence[Any]:
+        return []
+
+    def build_optimizer(self) -> torch.optim.Optimizer | None:
+        settings = self.settings
+        return torch.optim.Adam(self.model.parameters(), lr=settings.lr, eps=settings.adam_eps, fused=True)
+
+    def arrange_stream(self, tasks: list[Task]) -> list[Task]:
+        """Receives the shuffled tasks in the run's order. Scores are taken after each one returned."""
+        return tasks
+
+    def training_step(self, **kwargs: Any) -> None:
+        """Learns from `mb_x` and `mb_y`."""
+        self.optimizer.zero_grad()
+        self.loss = torch.zeros((), device=self.device)
+        self._before_forward(**kwargs)
+        self.mb_output = self.forward()
+        self._after_forward(**kwargs)
+        self.loss = self.loss + self.criterion()
+        self._before_backward(**kwargs)
+        self.backward()
+        self._after_backward(**kwargs)
+        self._before_update(**kwargs)
+        self.optimizer_step()
+        self._after_update(**kwargs)
+
+    def forward(self) -> Tensor:
+        return self.model(self.mb_x)
+
+    def prepare_to_predict(self) -> None:
+        """Called once for each test set. It must not change what training goes on from."""
+
+    def predict(self, x: Tensor) -> Tensor:
+        """A score for each class."""
+        return self.model(x)
+
+    # What a method may call.
+
+    def extend_batch(self, x: Tensor, y: Tensor) -> None:
+        """Adds rows to the current batch. Call it before the forward pass."""
+        pairs = zip(self.mbatch, (x, y, torch.zeros_like(on_host(y))), strict=True)
+        self.mbatch = [to_device(torch.cat([on_host(old), on_host(new)]), self.device) for old, new in pairs]
+
+    def replay_due(self) -> bool:
+        """Whether the current step is on the sparse schedule. The count runs on across tasks."""
+        return (self.clock.train_iterations + 1) % self.settings.batches_between_replays == 0
+
+    def draw_replay(self) -> list[list[Tensor]]:
+        """The batches of one sparse replay."""
+        return [self.memory.sample(self.settings.batch_size) for _ in range(self.settings.replay_batches)]
+
+    # The loops.
+
+    def training_epoch(self, **kwargs: Any) -> None:
+        for self.mbatch in self.dataloader:
+            if self._stop_training:
+                break
+            self._unpack_minibatch()
+            from_stream = self.mbatch[:2]
+            self._iterate(**kwargs)
+            self._offer(from_stream)
+            self._end_step()
+
+    def eval_epoch(self, **kwargs: Any) -> None:
+        self.prepare_to_predict()
+        self._on_progress()
+        for self.mbatch in self.dataloader:
+            self._unpack_minibatch()
+            self._before_eval_iteration(**kwargs)
+            self._before_eval_forward(**kwargs)
+            self.mb_output = self.predict(self.mb_x)
+            self._after_eval_forward(**kwargs)
+            self.loss = functional.cross_entropy(self.mb_output, self.mb_y)
+            self._after_eval_iteration(**kwargs)
+            self._on_progress()
+
+    def _iterate(self, **kwargs: Any) -> None:
+        self._before_training_iteration(**kwargs)
+        self.training_step(**kwargs)
+        self._after_training_iteration(**kwargs)
+
+    def _offer(self, batch: Sequence[Tensor]) -> None:
+        trigger_plugins(self, "after_stream_batch", x=batch[0], y=batch[1])
+
+    def _end_step(self) -> None:
+        self.tally.loss_sum += self.loss.detach().view(())
+        self.tally.memory_reads += self.memory.was_read
+        self.memory.was_read = False
+        # Not at every step: reading the loss makes the host wait for a GPU.
+        if self.clock.train_iterations % _STEPS_BETWEEN_LOSS_CHECKS == 0:
+            self._check_loss()
+        self._on_progress()
+
+    def _check_loss(self) -> None:
+        if not self.tally.loss_sum.isfinite():
+            raise FloatingPointError(f"the loss was not finite by step {self.clock.train_iterations}")
+
+    def _count_optimizer_step(self, *_: Any) -> None:
+        self.tally.optimizer_steps += 1
+
+    # What the harness calls.
+
+    def _train_task(self, task: Task, start: int, on_step: Callable[[], None]) -> None:
+        """Trains on a task, or on what follows its first `start` batches."""
+        sizes: int | list[int] = self.settings.batch_size
+        if rows_per_class := getattr(self, "rows_per_class", None):
+            task, sizes = class_balanced(task, rows_per_class)
+        experience = Experience(task, sizes, self.clock.train_exp_counter, "train")
+        self._batches, self._on_progress = Batches(task, sizes, start), on_step
+        if start:
+            # The hooks that open a task ran before the interruption.
+            self.is_training, self.experience = True, experience
+            self.adapted_dataset, self.dataloader = experience.dataset, self._batches
+            for stage in (self.training_epoch, self._after_training_epoch, self._after_training_exp, self._after_training):
+                stage(**_HOOK_ARGUMENTS)
+            self._train_cleanup()
+        else:
+            self.train(experience, eval_streams=[], **_HOOK_ARGUMENTS)
+        self._check_loss()
+
+    def _predict_task(self, experience: Experience, start: int, on_batch: Callable[[], None]) -> None:
+        """Calls `on_batch` before the first batch and after each one."""
+        self._batches, self._on_progress = Batches(experience.task, experience.sizes, start), on_batch
+        was_read = self.memory.was_read
+        self.eval(experience)
+        self.memory.was_read = was_read
+
+    # Avalanche's steps that the protocol changes.
+
+    def train_dataset_adaptation(self, **kwargs: Any) -> None:
+        self.adapted_dataset = self.experience.dataset
+
+    def eval_dataset_adaptation(self, **kwargs: Any) -> None:
+        self.adapted_dataset = self.experience.dataset
+
+    def make_train_dataloader(self, *args: Any, **kwargs: Any) -> None:
+        if self.adapted_dataset is self.experience.dataset:
+            self.dataloader = self._batches
+        else:
+            super().make_train_dataloader(*args, **kwargs)
+
+    def make_eval_dataloader(self, *args: Any, **kwargs: Any) -> None:
+        self.dataloader = self._batches
+
+    def model_adaptation(self, model: Any = None) -> Any:
+        return model or self.model
+
+    def check_model_and_optimizer(self, **kwargs: Any) -> None:
+        """Adam is never reset between tasks."""
+
+    def _unpack_minibatch(self) -> None:
+        self.mbatch = [to_device(column, self.device) for column in self.mbatch]
+
+
+class _NoEvaluator:
+    def get_last_metrics(self) -> dict[str, Any]:
+        return {}
+
+
+def _nothing() -> None:
+    pass
