@@ -1,1 +1,44 @@
-"""x"""
+"""The command line: one module a command. Each imports what it needs only when it runs."""
+
+import os
+import signal
+import sys
+from types import FrameType
+
+import typer
+
+from clbench.cli import bench, check, data, export, methods, publish, report, run, status, tables
+
+app = typer.Typer(
+    help="Continual learning on text: train the MAML-CL paper's methods and your own, and get its tables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run.run, tables.tables, status.status, export.export, report.report, check.check):
+    app.command()(command)
+for command in (publish.publish, data.data, bench.bench):
+    app.command()(command)
+app.add_typer(methods.app, name="methods")
+
+
+def _interrupt(number: int, _: FrameType | None) -> None:
+    os.write(2, b"\nStopped. Finished runs are kept, and the same command carries on.\n")
+    raise SystemExit(128 + number)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        app()
+    except Exception as error:
+        from clbench.errors import InputError, SweepError
+
+        if not isinstance(error, InputError | SweepError | OSError):
+            raise
+        advice = ". Finished runs are kept, and the same command carries on." if isinstance(error, OSError) else ""
+        print(f"error: {error}{advice}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

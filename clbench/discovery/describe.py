@@ -1,0 +1,111 @@
+"""Reading the methods out of one file. Runs in a worker."""
+
+import inspect
+import traceback
+import typing
+from pathlib import Path
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter
+
+from clbench.discovery.code import Source, code_hash
+from clbench.discovery.loading import import_source
+from clbench.discovery.method import Method, is_settable, parse_option
+from clbench.errors import InputError
+from clbench.settings import FULL_SIZE, MemorySize, Settings
+from clbench.training.meta import MetaStrategy
+from clbench.training.plugin_rules import hooks_of
+from clbench.training.strategy import Strategy
+
+_RESERVED = {
+    *dir(MetaStrategy),
+    *("model", "optimizer", "device", "loss", "plugins", "clock", "memory", "settings", "classes", "tally"),
+    *("experience", "dataloader", "evaluator", "train_epochs", "train_mb_size", "eval_mb_size", "eval_every"),
+}
+
+
+def describe(source: Source) -> dict[str, Any]:
+    """The file's methods as JSON, or where and why it fails."""
+    files = [source.path]
+    line = 1
+    try:
+        trees = source.read()
+        files = list(trees)
+        module = import_source(source, files)
+        wanted = (source.entry_point or "").partition(":")[2]
+        found = {wanted: getattr(module, wanted)} if wanted else vars(module)
+        classes = {
+            key: value
+            for key, value in found.items()
+            if isinstance(value, type) and issubclass(value, Strategy) and (wanted or value.__module__ == module.__name__)
+        }
+        methods, unnamed = {}, []
+        for key, method in classes.items():
+            line = next((node.lineno for node in trees[source.path].body if getattr(node, "name", "") == key), 1)
+            if "name" in vars(method):
+                methods[method] = _method(method, key, source, code_hash(trees)).model_dump(mode="json")
+            elif not any(other is not method and issubclass(other, method) for other in classes.values()):
+                unnamed.append([line, key])
+        return {"methods": list(methods.values()), "unnamed": unnamed}
+    except BaseException as error:  # A script may call sys.exit() as it is imported.
+        return {"methods": [], "problem": locate(error, files, line)}
+
+
+def locate(error: BaseException, files: list[Path], line: int) -> list[Any]:
+    """The file, line and cause of an error: its innermost place in the method's own code."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return [error.filename, error.lineno, f"SyntaxError: {error.msg}"]
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    place = next((place for place in reversed(places) if Path(place[0]) in files), (str(files[0]), line))
+    return [*place, str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"]
+
+
+def _method(method: type[Strategy], class_name: str, source: Source, code: str) -> Method:
+    name = method.name
+    if not isinstance(name, str) or not name or name != name.strip() or "," in name or name in ("all", "paper"):
+        raise InputError(f"{name!r} cannot be a method's name: it must be text without commas, not 'all' or 'paper'")
+    if hooks := hooks_of(method):
+        raise InputError(f"{class_name}.{hooks[0]} would never be called: put it on a plugin in make_plugins()")
+    schemas = _schemas(method)
+    described = Method(
+        name=name,
+        label=vars(method).get("label") or name,
+        code=code,
+        continual=method.continual,
+        episodic=issubclass(method, MetaStrategy),
+        defaults={key: getattr(method, key) for key in schemas},
+        source=source,
+        class_name=class_name,
+        summary=inspect.cleandoc(method.__doc__ or "").partition("\n")[0],
+        sparse_replay=method.sparse_replay,
+        schemas=schemas,
+    )
+    defaults = {key: parse_option(described, key, value) for key, value in described.defaults.items()}
+    return described.model_copy(update={"defaults": defaults})
+
+
+def _schemas(method: type[Strategy]) -> dict[str, dict[str, Any]]:
+    hints: dict[str, Any] = {"memory_size": MemorySize} if hasattr(method, "memory_size") else {}
+    for owner in reversed(method.__mro__):
+        if owner not in MetaStrategy.__mro__:
+            hints |= inspect.get_annotations(owner, eval_str=True)
+    for key in (*Settings.model_fields, FULL_SIZE):
+        if hasattr(method, key):
+            raise InputError(
+                f"'{key}' is a setting of the harness, so {method.__name__}.{key} would have no effect: "
+                f"rename it, or use --set {method.name}.{key}=..."
+            )
+    schemas = {}
+    for key, hint in hints.items():
+        is_field = hasattr(method, key) and typing.ClassVar not in (hint, typing.get_origin(hint))
+        if not is_field or key.startswith("_") or key in (*Strategy.__annotations__, "adapts"):
+            continue
+        if key in _RESERVED:
+            raise InputError(f"'{key}' cannot be a setting: every Strategy has an attribute of that name")
+        try:
+            schema = TypeAdapter(hint).json_schema()
+        except PydanticUserError:
+            continue
+        if is_settable(schema) and "$defs" not in schema:
+            schemas[key] = schema
+    return schemas
