@@ -1,8 +1,7 @@
 from typing import Literal
 
-from torch import Tensor
-
 from clbench.baselines.prototypes import PrototypeStrategy
+from torch import Tensor
 
 
 class Pmr(PrototypeStrategy):

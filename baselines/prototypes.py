@@ -42,7 +42,11 @@ class Prototypes(SupervisedPlugin):
             self._rewrite_memory(strategy, classes, strategy.memory.per_class)
 
     def _rewrite_memory(self, strategy: PrototypeStrategy, classes: Tensor, keep: int) -> None:
-        x, y, embeddings = on_host(strategy.support_x), on_host(strategy.support_y), strategy.support_embeddings
+        x, y, embeddings = (
+            on_host(strategy.support_x),
+            on_host(strategy.support_y),
+            strategy.support_embeddings,
+        )
         assert embeddings is not None
         if (stored := strategy.memory.peek(classes)) and len(stored[1]):
             with torch.no_grad():
@@ -50,7 +54,9 @@ class Prototypes(SupervisedPlugin):
             x, y = torch.cat([x, on_host(stored[0])]), torch.cat([y, on_host(stored[1])])
         # The episode's one wait for a GPU: the host must know which rows the query will hold.
         embeddings = embeddings.cpu()
-        prototypes = torch.stack([embeddings[rows[: strategy.prototype_support]].mean(0) for rows in self.rows])
+        prototypes = torch.stack(
+            [embeddings[rows[: strategy.prototype_support]].mean(0) for rows in self.rows]
+        )
         kept = select(embeddings, torch.searchsorted(classes, y), prototypes, keep, strategy.selection)
         strategy.memory.replace(x[kept], y[kept])
 
@@ -61,7 +67,9 @@ class Prototypes(SupervisedPlugin):
         if rows := [row for of_class in self.rows if len(of_class) >= needed for row in of_class[:needed]]:
             x = to_device(on_host(strategy.support_x)[rows], strategy.device)
             embeddings = strategy.model.embed(x).unflatten(0, (-1, needed))
-            strategy.loss += prototype_loss(*embeddings.split([strategy.prototype_support, strategy.prototype_query], 1))
+            strategy.loss += prototype_loss(
+                *embeddings.split([strategy.prototype_support, strategy.prototype_query], 1)
+            )
 
 
 def select(embeddings: Tensor, classes: Tensor, prototypes: Tensor, keep: int, rule: Selection) -> Tensor:

@@ -13,7 +13,9 @@ ROWS_PER_CLASS = 5
 
 # "auto" is five rows a class.
 MemorySize = int | Literal["auto", "unlimited"]
-_Size = Annotated[Annotated[int, Field(ge=1)] | None, BeforeValidator(lambda size: None if size == "all" else size)]
+_Size = Annotated[
+    Annotated[int, Field(ge=1)] | None, BeforeValidator(lambda size: None if size == "all" else size)
+]
 
 
 class Settings(BaseModel):
@@ -80,7 +82,12 @@ EXPERIMENT_KEYS = tuple(key for key in Settings.model_fields if key not in VARIA
 FULL_SIZE = "full_size"
 
 PROFILES: dict[str, dict[str, Any]] = {
-    "quick": {"encoder": "sentence-transformers/all-MiniLM-L6-v2", "frozen": True, "lr": 1e-3, "inner_lr": 3e-3},
+    "quick": {
+        "encoder": "sentence-transformers/all-MiniLM-L6-v2",
+        "frozen": True,
+        "lr": 1e-3,
+        "inner_lr": 3e-3,
+    },
     "small": {"encoder": "google/bert_uncased_L-2_H-128_A-2", "frozen": False, "lr": 3e-4, "inner_lr": 3e-3},
     "paper": {"encoder": "albert/albert-base-v2", "frozen": False, "lr": 3e-5, "inner_lr": 3e-3},
 }

@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from torch import Tensor
-
 from clbench.baselines.prototypes import Count, PrototypeStrategy
+from torch import Tensor
 
 
 class MamlClAll(PrototypeStrategy):

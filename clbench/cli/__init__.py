@@ -39,6 +39,8 @@ def main() -> None:
 
         if not isinstance(error, InputError | SweepError | OSError):
             raise
-        advice = ". Finished runs are kept, and the same command carries on." if isinstance(error, OSError) else ""
+        advice = (
+            ". Finished runs are kept, and the same command carries on." if isinstance(error, OSError) else ""
+        )
         print(f"error: {error}{advice}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,1 +1,40 @@
-def check() -> None: ...
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from clbench.cli.options import Jobs, Methods, Orders, with_shared_options
+
+if TYPE_CHECKING:
+    from clbench.sweep.experiment import Request
+
+
+@with_shared_options
+def check(
+    request: "Request",
+    against: Annotated[
+        Path | None, Option(metavar="DIR", help="The records to check: results/published by default.")
+    ] = None,
+    methods: Methods = "all",
+    orders: Orders = None,
+    seeds: Annotated[str | None, Option(metavar="LIST", help="Such as 0-4 or 0,2. All by default.")] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the outcome as JUnit XML.")] = None,
+    update: Annotated[
+        bool, Option("--update", help="Accept the new values in place of the stored ones.")
+    ] = False,
+    jobs: Jobs = None,
+) -> None:
+    """Retrain stored runs from scratch, and fail if a number has moved."""
+    from clbench.files import write_text
+    from clbench.reports.drift import describe_findings, to_junit
+    from clbench.sweep import check as checking
+    from clbench.sweep.publishing import DEFAULT_PUBLISHED
+
+    findings = checking.check(request, against or DEFAULT_PUBLISHED, methods, orders, seeds, jobs, update)
+    print(describe_findings(findings))
+    if junit:
+        write_text(junit, to_junit(findings))
+    if update:
+        print("The new values are now the stored ones.")
+    if any(finding.problem if update else finding.failure for finding in findings):
+        raise Exit(1)

@@ -1,1 +1,24 @@
-def export() -> None: ...
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from clbench.cli.options import with_shared_options
+
+if TYPE_CHECKING:
+    from clbench.sweep.experiment import Request
+
+
+@with_shared_options
+def export(
+    request: "Request",
+    validation: Annotated[bool, Option("--validation", help="Add runs on the validation split.")] = False,
+    failed: Annotated[bool, Option("--failed", help="Add failed runs.")] = False,
+    outdated: Annotated[
+        bool, Option("--outdated", help="Add runs whose code, data or encoder has changed.")
+    ] = False,
+) -> None:
+    """Print the folder's runs as CSV. --benchmark, --profile and --set narrow them."""
+    from clbench.reports.export import rows_to_csv
+    from clbench.sweep.selection import export_rows
+
+    print(rows_to_csv(export_rows(request, validation, failed, outdated)), end="")

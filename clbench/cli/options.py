@@ -12,23 +12,41 @@ if TYPE_CHECKING:
     from clbench.sweep.experiment import Request
     from clbench.sweep.sweep import Execution
 
-Profile = Annotated[str | None, Option(metavar="NAME", help="quick (the default, or CLBENCH_PROFILE), small or paper.")]
-Benchmark = Annotated[str, Option(metavar="NAME", help="maml-cl, maml-cl-tenth, five-tasks, demo (synthetic) or FILE.toml.")]
-Data = Annotated[Path | None, Option(metavar="DIR", help="Zhang's CSV files (or CLBENCH_DATA). Otherwise they are downloaded.")]
-Results = Annotated[Path | None, Option(metavar="DIR", help="Where records go: results/local, or CLBENCH_RESULTS.")]
-Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; METHOD.KEY for one method, A,B to sweep.")]
+Profile = Annotated[
+    str | None, Option(metavar="NAME", help="quick (the default, or CLBENCH_PROFILE), small or paper.")
+]
+Benchmark = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="maml-cl (the default), maml-cl-tenth, five-tasks, demo (synthetic) or FILE.toml.",
+    ),
+]
+Data = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Zhang's CSV files (or CLBENCH_DATA). Otherwise they are downloaded."),
+]
+Results = Annotated[
+    Path | None, Option(metavar="DIR", help="Where records go: results/local, or CLBENCH_RESULTS.")
+]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting; METHOD.KEY for one method, A,B to sweep."),
+]
 MethodsDir = Annotated[list[Path] | None, Option(metavar="DIR", help="Another folder of methods.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, or several such as cuda:0,cuda:1.")]
 Methods = Annotated[str, Option(metavar="NAMES", help="all, paper (its eight), or names with commas.")]
 Orders = Annotated[str | None, Option(metavar="LIST", help="Such as 1-6 or 1,3. All by default.")]
 Seeds = Annotated[str, Option(metavar="LIST", help="Such as 0-4 or 0,2.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Runs at a time. One a core by default.")]
-Validation = Annotated[bool, Option("--validation", help="Score on held-out training rows; never read test rows.")]
+Validation = Annotated[
+    bool, Option("--validation", help="Score on held-out training rows; never read test rows.")
+]
 
 
 def make_request(
     profile: Profile = None,
-    benchmark: Benchmark = "maml-cl",
+    benchmark: Benchmark = None,
     data: Data = None,
     results: Results = None,
     assignments: Set = None,
@@ -44,15 +62,21 @@ def make_request(
 
 def make_execution(
     jobs: Jobs = None,
-    tensorboard: Annotated[bool, Option("--tensorboard", help="Log each run's loss and accuracy for TensorBoard.")] = False,
+    tensorboard: Annotated[
+        bool, Option("--tensorboard", help="Log each run's loss and accuracy for TensorBoard.")
+    ] = False,
     backend: Annotated[str, Option(metavar="NAME", help="local or slurm.")] = "local",
     partition: Annotated[str | None, Option(metavar="NAME", help="Slurm: the partition.")] = None,
     account: Annotated[str | None, Option(metavar="NAME", help="Slurm: the account.")] = None,
     gpus: Annotated[int | None, Option(min=0, metavar="N", help="Slurm: GPUs a job (0).")] = None,
-    time_limit: Annotated[int | None, Option(min=1, metavar="MINUTES", help="Slurm: a job's time limit (240).")] = None,
+    time_limit: Annotated[
+        int | None, Option(min=1, metavar="MINUTES", help="Slurm: a job's time limit (240).")
+    ] = None,
     memory: Annotated[int | None, Option(min=1, metavar="GB", help="Slurm: a job's memory.")] = None,
     concurrency: Annotated[int | None, Option(min=1, metavar="N", help="Slurm: jobs at a time (64).")] = None,
-    runs_per_job: Annotated[int | None, Option(min=1, metavar="N", help="Slurm: runs packed into a job.")] = None,
+    runs_per_job: Annotated[
+        int | None, Option(min=1, metavar="N", help="Slurm: runs packed into a job.")
+    ] = None,
     no_wait: Annotated[bool, Option("--no-wait", help="Slurm: submit and return.")] = False,
 ) -> "Execution":
     from clbench.errors import InputError, unknown
@@ -61,9 +85,16 @@ def make_execution(
 
     if backend not in ("local", "slurm"):
         raise unknown("backend", backend, ["local", "slurm"])
-    options: dict[str, Any] = {"partition": partition, "account": account, "gpus": gpus, "minutes": time_limit}
+    options: dict[str, Any] = {
+        "partition": partition,
+        "account": account,
+        "gpus": gpus,
+        "minutes": time_limit,
+    }
     options |= {"memory_gb": memory, "concurrency": concurrency, "runs_per_job": runs_per_job}
-    given = {key: value for key, value in options.items() if value is not None} | ({"wait": False} if no_wait else {})
+    given = {key: value for key, value in options.items() if value is not None} | (
+        {"wait": False} if no_wait else {}
+    )
     if given and backend != "slurm":
         raise InputError("Slurm's options, such as --partition and --no-wait, need --backend slurm")
     return Execution(jobs, tensorboard, Slurm(**given) if backend == "slurm" else None)
@@ -77,7 +108,9 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
-        built = {name: builders[name](**{key: values.pop(key) for key in keys}) for name, keys in groups.items()}
+        built = {
+            name: builders[name](**{key: values.pop(key) for key in keys}) for name, keys in groups.items()
+        }
         command(**built, **values)
 
     parameters = [parameter for name, parameter in own.items() if name not in groups]

@@ -24,7 +24,9 @@ def run(
     from clbench.reports.summary import summarise_sweep
     from clbench.sweep.sweep import list_missing, open_experiment, train
 
-    with open_experiment(replace(request, validation=validation), execution, trains=not dry_run) as experiment:
+    with open_experiment(
+        replace(request, validation=validation), execution, trains=not dry_run
+    ) as experiment:
         runs = experiment.plan(methods, orders, seeds)
         if dry_run:
             print(list_missing(experiment, runs))

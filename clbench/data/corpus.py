@@ -70,7 +70,9 @@ class Corpus:
         spaces: dict[str, set[str]] = {}
         for task in self.benchmark.tasks:
             spaces.setdefault(_space(task), set()).update(self.scans[task.name, "train"].classes)
-        keys = [(space, label) for space, labels in spaces.items() for label in sorted(labels, key=class_order)]
+        keys = [
+            (space, label) for space, labels in spaces.items() for label in sorted(labels, key=class_order)
+        ]
         if len(keys) < 2:
             raise InputError(f"the benchmark has a single class, '{keys[0][1]}'; it needs two or more")
         classes = {key: index for index, key in enumerate(keys)}
@@ -117,15 +119,23 @@ class Corpus:
         rows, spare = np.split(order, [len(order) - self._test_count(task)])
         train = self._texts(task, source, rows, "train_size", settings.train_size)
         if self._validation:
-            return TaskTexts(task.name, train, None, _share(source, len(train.texts), settings.validation_share, task.name))
+            return TaskTexts(
+                task.name, train, None, _share(source, len(train.texts), settings.validation_share, task.name)
+            )
         if task.has_test_split:
             source = self.scans[task.name, "test"]
             spare = sample_order(source.labels, settings.sample_seed)
-        return TaskTexts(task.name, train, self._texts(task, source, spare, "test_size", settings.test_size), 0)
+        return TaskTexts(
+            task.name, train, self._texts(task, source, spare, "test_size", settings.test_size), 0
+        )
 
-    def _texts(self, task: TaskSpec, source: Scan, rows: NDArray[np.int64], key: str, size: int | None) -> Texts:
+    def _texts(
+        self, task: TaskSpec, source: Scan, rows: NDArray[np.int64], key: str, size: int | None
+    ) -> Texts:
         if size and size > len(rows) and self.benchmark.exact_sizes:
-            raise InputError(f"{key} is {size:,}, but {task.name} has {len(rows):,} rows; try --set {key}={len(rows)}")
+            raise InputError(
+                f"{key} is {size:,}, but {task.name} has {len(rows):,} rows; try --set {key}={len(rows)}"
+            )
         rows = rows[:size]
         texts = source.texts(rows)
         labels = self._outputs(task, source)[source.labels[rows]]

@@ -71,7 +71,9 @@ def _records(path: Path, lines: Iterable[str], delimiter: str, quoted: bool) -> 
             line = reader.line_num + 1  # type: ignore[attr-defined]
     except csv.Error as error:
         if "field limit" in str(error):
-            cause = f"a field is over the limit of {MAX_FIELD_CHARACTERS:,} characters, or a quote is not closed"
+            cause = (
+                f"a field is over the limit of {MAX_FIELD_CHARACTERS:,} characters, or a quote is not closed"
+            )
         elif "end of data" in str(error):
             cause = "a quote is never closed; is the file cut short?"
         else:

@@ -32,7 +32,10 @@ def fetch_archive(archive: Archive) -> Path:
     require_reachable(archive.url)
     checksum, size = hashlib.md5(usedforsecurity=False), 0
     title = f"Downloading {archive.url.rpartition('/')[2]} (bytes)"
-    with requests.get(archive.url, stream=True, timeout=30) as response, atomic(archive_path(archive)) as file:
+    with (
+        requests.get(archive.url, stream=True, timeout=30) as response,
+        atomic(archive_path(archive)) as file,
+    ):
         response.raise_for_status()
         with progress(title, archive.bytes) as advance:
             for block in response.iter_content(_BLOCK_BYTES):
@@ -90,11 +93,15 @@ class HubSplit:
     def _convert(self) -> None:
         import datasets
 
-        rows = datasets.load_dataset(str(self._dataset), self._config, split=self._split, revision=self._revision)
+        rows = datasets.load_dataset(
+            str(self._dataset), self._config, split=self._split, revision=self._revision
+        )
         for column, feature in rows.features.items():
             if self._class_names and isinstance(feature, datasets.ClassLabel):
                 # Names, not numbers, are what two tasks can share. -1 marks a row without a label.
-                names = [feature.names[code] if code is not None and code >= 0 else None for code in rows[column]]
+                names = [
+                    feature.names[code] if code is not None and code >= 0 else None for code in rows[column]
+                ]
                 rows = rows.remove_columns(column).add_column(column, names)
         with atomic(self._path) as file:
             rows.to_parquet(file, batch_size=10_000)

@@ -28,10 +28,14 @@ def read_objects(file: TextIO, path: Path) -> Iterator[tuple[int, Pairs]]:
     if first[1].lstrip().startswith("["):
         values = _array_items("\n" * (first[0] - 1) + first[1] + file.read(), path)
     else:
-        values = ((number, _decode(line.rstrip(), path, number)) for number, line in itertools.chain([first], lines))
+        values = (
+            (number, _decode(line.rstrip(), path, number)) for number, line in itertools.chain([first], lines)
+        )
     for number, value in values:
         if not isinstance(value, Pairs):
-            raise InputError(f'{path}, line {number}: expected an object such as {{"text": ..., "label": ...}}')
+            raise InputError(
+                f'{path}, line {number}: expected an object such as {{"text": ..., "label": ...}}'
+            )
         yield number, value
 
 

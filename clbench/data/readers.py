@@ -39,7 +39,9 @@ class TableFile:
         if not self.path.is_file():
             raise InputError(f"the data file {self.path} does not exist")
         if self._suffix not in _FORMATS:
-            raise InputError(f"{self.path}: the name must end in one of {', '.join(_FORMATS)}, with or without .gz")
+            raise InputError(
+                f"{self.path}: the name must end in one of {', '.join(_FORMATS)}, with or without .gz"
+            )
 
     @property
     def _suffix(self) -> str:

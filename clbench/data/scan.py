@@ -87,7 +87,9 @@ def _read(source: Source) -> Scan:
     if empty:
         notes.append(f"kept {empty:,} row(s) with an empty text")
     if len(spellings) > len(first_rows):
-        notes.append(f"{len(spellings)} spellings of labels (case, spaces, 3.0 for 3) are {len(first_rows)} classes")
+        notes.append(
+            f"{len(spellings)} spellings of labels (case, spaces, 3.0 for 3) are {len(first_rows)} classes"
+        )
     classes = sorted(first_rows, key=class_order)
     rank = {key: index for index, key in enumerate(classes)}
     labels = np.array([rank[key] for key in first_rows], dtype=np.int32)[np.asarray(codes)]
@@ -98,7 +100,9 @@ def _check_label(key: str, classes: int, place: str) -> None:
     if not key:
         raise InputError(f"{place}: the label is empty; give the row a label or remove it")
     if len(key) > MAX_LABEL_CHARACTERS:
-        raise InputError(f"{place}: the label is over {MAX_LABEL_CHARACTERS} characters long. {_WRONG_COLUMN}")
+        raise InputError(
+            f"{place}: the label is over {MAX_LABEL_CHARACTERS} characters long. {_WRONG_COLUMN}"
+        )
     if classes > MAX_CLASSES:
         raise InputError(f"{place}: there are over {MAX_CLASSES:,} different labels. {_WRONG_COLUMN}")
 

@@ -24,7 +24,9 @@ class HubCopyFile(TableFile):
         shifted = {str(label): str(label + 1) for label in range(self.classes)}
         for number, label, text in super().rows(notes):
             if label not in shifted:
-                raise InputError(f"{self.place(number)}: the label '{label}' is not among 0-{self.classes - 1}")
+                raise InputError(
+                    f"{self.place(number)}: the label '{label}' is not among 0-{self.classes - 1}"
+                )
             yield number, shifted[label], text
 
 

@@ -17,7 +17,9 @@ BUILT_IN = Path(__file__).parent / "benchmarks"
 DEFAULT_ORDERS = 6
 
 Split = Literal["train", "test"]
-Columns = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+Columns = Annotated[
+    tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
@@ -156,7 +158,9 @@ def load_benchmark(name: str | Path) -> Benchmark:
     except ValidationError as error:
         raise InputError(f"{path}: {first_problem(error)}") from error
     if path.parent != BUILT_IN and benchmark.name in built_in_names():
-        raise InputError(f"{path}: '{benchmark.name}' is a built-in benchmark; add a line name = \"...\" on top")
+        raise InputError(
+            f"{path}: '{benchmark.name}' is a built-in benchmark; add a line name = \"...\" on top"
+        )
     return benchmark
 
 
@@ -167,7 +171,9 @@ def _read(path: Path) -> dict[str, Any]:
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path} is not valid TOML: {error}") from error
     if isinstance(version := values.get("format"), int) and version > FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, and this clbench reads up to {FORMAT_VERSION}; upgrade it")
+        raise InputError(
+            f"{path} has format {version}, and this clbench reads up to {FORMAT_VERSION}; upgrade it"
+        )
     if "extends" not in values:
         return values
     parent = str(values.pop("extends"))

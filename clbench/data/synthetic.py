@@ -60,7 +60,9 @@ class Generated:
         seen: set[str] = set()
         while len(seen) < first + _ROWS[self.split]:
             label = len(seen) % classes
-            text = _headline(rng, label) if self.generator == "topics" else _review(rng, self.generator, label)
+            text = (
+                _headline(rng, label) if self.generator == "topics" else _review(rng, self.generator, label)
+            )
             if text not in seen:
                 seen.add(text)
                 if len(seen) > first:
@@ -83,6 +85,9 @@ def _review(rng: random.Random, kind: str, stars: int) -> str:
 
 
 def _headline(rng: random.Random, topic: int) -> str:
-    words = [_pick(rng, (_pick(rng, _TOPICS) if rng.random() < _NOISE else _TOPICS[topic]).split()) for _ in range(4)]
+    words = [
+        _pick(rng, (_pick(rng, _TOPICS) if rng.random() < _NOISE else _TOPICS[topic]).split())
+        for _ in range(4)
+    ]
     verb, ending = _pick(rng, _NEWS_VERBS.split()), _pick(rng, _NEWS_ENDINGS.split())
     return f"{words[0]} {words[1]} {verb} {words[2]} {words[3]} {ending}"

@@ -18,7 +18,9 @@ from clbench.sweep.pool import Pool
 ENTRY_POINT_GROUP = "clbench.methods"
 _PACKAGE = Path(__file__).parents[1]
 # What a description depends on, besides the method's own files.
-_DESCRIBERS = [_PACKAGE / name for name in ("discovery/describe.py", "training/strategy.py", "training/meta.py")]
+_DESCRIBERS = [
+    _PACKAGE / name for name in ("discovery/describe.py", "training/strategy.py", "training/meta.py")
+]
 
 
 @dataclass
@@ -44,7 +46,10 @@ class Catalog:
             return
         first, second = other.source.path, method.source.path
         # An installed clbench, used inside a checkout, meets its own methods a second time.
-        is_copy = first.parent in BUILT_IN_FOLDERS.values() and (first.name, other.code) == (second.name, method.code)
+        is_copy = first.parent in BUILT_IN_FOLDERS.values() and (first.name, other.code) == (
+            second.name,
+            method.code,
+        )
         if other.class_name != method.class_name or not (is_copy or first == second):
             self.clashes[method.name] = (
                 f"two methods are named '{method.name}': in {short_path(first)} and in {short_path(second)}"
@@ -60,12 +65,16 @@ def discover(folders: Sequence[Path], pool: Pool, retry_broken: bool = True) -> 
             files = list(source.read())
             found = _description(source, files, pool, retry_broken)
         except SyntaxError as error:
-            found = {"problem": [error.filename or source.path, error.lineno or 1, f"SyntaxError: {error.msg}"]}
+            found = {
+                "problem": [error.filename or source.path, error.lineno or 1, f"SyntaxError: {error.msg}"]
+            }
         except (OSError, ValueError) as error:
             found = {"problem": [source.path, 1, str(error)]}
         if "problem" in found:
             path, line, cause = found["problem"]
-            catalog.problems.append(f"{short_path(source.path)} is skipped: {short_path(path)}, line {line}: {cause}")
+            catalog.problems.append(
+                f"{short_path(source.path)} is skipped: {short_path(path)}, line {line}: {cause}"
+            )
             continue
         helpers.update(files[1:])
         unnamed += [(source.path, line, name) for line, name in found["unnamed"]]
@@ -99,9 +108,14 @@ def _folder_sources(folders: Sequence[Path]) -> list[Source]:
     for folder in folders:
         if not folder.is_dir():
             raise InputError(f"the methods folder {folder} does not exist")
-    roots = dict.fromkeys(folder.resolve() for folder in [*BUILT_IN_FOLDERS.values(), Path("methods"), *folders])
+    roots = dict.fromkeys(
+        folder.resolve() for folder in [*BUILT_IN_FOLDERS.values(), Path("methods"), *folders]
+    )
     return [
-        Source(path, root) for root in roots for path in sorted(root.glob("*.py")) if not path.name.startswith(("_", "."))
+        Source(path, root)
+        for root in roots
+        for path in sorted(root.glob("*.py"))
+        if not path.name.startswith(("_", "."))
     ]
 
 
@@ -114,7 +128,9 @@ def _entry_point_sources(problems: list[str]) -> list[Source]:
         places = (spec.submodule_search_locations or [spec.origin]) if spec else []
         root = Path(str(next(iter(places), ""))).parent
         module = root.joinpath(top, *inner)
-        path = next((path for path in (module / "__init__.py", module.with_suffix(".py")) if path.is_file()), None)
+        path = next(
+            (path for path in (module / "__init__.py", module.with_suffix(".py")) if path.is_file()), None
+        )
         if spec and path:
             sources.append(Source(path, root, entry.module + (f":{entry.attr}" if entry.attr else "")))
         else:

@@ -37,11 +37,15 @@ def describe(source: Source) -> dict[str, Any]:
         classes = {
             key: value
             for key, value in found.items()
-            if isinstance(value, type) and issubclass(value, Strategy) and (wanted or value.__module__ == module.__name__)
+            if isinstance(value, type)
+            and issubclass(value, Strategy)
+            and (wanted or value.__module__ == module.__name__)
         }
         methods, unnamed = {}, []
         for key, method in classes.items():
-            line = next((node.lineno for node in trees[source.path].body if getattr(node, "name", "") == key), 1)
+            line = next(
+                (node.lineno for node in trees[source.path].body if getattr(node, "name", "") == key), 1
+            )
             if "name" in vars(method):
                 methods[method] = _method(method, key, source, code_hash(trees)).model_dump(mode="json")
             elif not any(other is not method and issubclass(other, method) for other in classes.values()):
@@ -62,10 +66,20 @@ def locate(error: BaseException, files: list[Path], line: int) -> list[Any]:
 
 def _method(method: type[Strategy], class_name: str, source: Source, code: str) -> Method:
     name = method.name
-    if not isinstance(name, str) or not name or name != name.strip() or "," in name or name in ("all", "paper"):
-        raise InputError(f"{name!r} cannot be a method's name: it must be text without commas, not 'all' or 'paper'")
+    if (
+        not isinstance(name, str)
+        or not name
+        or name != name.strip()
+        or "," in name
+        or name in ("all", "paper")
+    ):
+        raise InputError(
+            f"{name!r} cannot be a method's name: it must be text without commas, not 'all' or 'paper'"
+        )
     if hooks := hooks_of(method):
-        raise InputError(f"{class_name}.{hooks[0]} would never be called: put it on a plugin in make_plugins()")
+        raise InputError(
+            f"{class_name}.{hooks[0]} would never be called: put it on a plugin in make_plugins()"
+        )
     schemas = _schemas(method)
     described = Method(
         name=name,

@@ -35,7 +35,9 @@ def import_source(source: Source, files: list[Path]) -> types.ModuleType:
     # Inside a package of its own, a file may have any name and use relative imports.
     package = sys.modules[_PACKAGE] = types.ModuleType(_PACKAGE)
     package.__path__ = [str(source.root)]
-    spec = importlib.util.spec_from_file_location(f"{_PACKAGE}.{source.path.stem.replace('.', '_')}", source.path)
+    spec = importlib.util.spec_from_file_location(
+        f"{_PACKAGE}.{source.path.stem.replace('.', '_')}", source.path
+    )
     assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     # Compiled here: a cached .pyc is trusted to the second, and an edit can be quicker.
@@ -59,6 +61,8 @@ def load_method(method: Method) -> tuple[Any, list[types.ModuleType]]:
     """The method's class, and the modules that hold its code."""
     trees = method.source.read()
     if code_hash(trees) != method.code:
-        raise RuntimeError(f"{short_path(method.source.path)} or a helper was edited during the sweep; run it again")
+        raise RuntimeError(
+            f"{short_path(method.source.path)} or a helper was edited during the sweep; run it again"
+        )
     module = import_source(method.source, list(trees))
     return getattr(module, method.class_name), [sys.modules[name] for name in sorted(_own_modules())]

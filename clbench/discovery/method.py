@@ -59,14 +59,18 @@ def parse_option(method: MethodFacts, key: str, value: Any) -> Any:
     """A value from --set or from Python, as the type that the method declares."""
     if not isinstance(method, Method):
         # Only its records are here.
-        return TypeAdapter(Annotated[int | float | bool | str, Field(union_mode="left_to_right")]).validate_python(value)
+        return TypeAdapter(
+            Annotated[int | float | bool | str, Field(union_mode="left_to_right")]
+        ).validate_python(value)
     forms = method.schemas[key].get("anyOf", [method.schemas[key]])
     words = {str(word): word for form in forms for word in _words(form)}
     if str(value) in words:
         return words[str(value)]
     if any(form.get("type") == "null" for form in forms) and str(value).lower() == "none":
         return None
-    for form in sorted((form for form in forms if not _words(form)), key=lambda form: list(_TYPES).index(form["type"])):
+    for form in sorted(
+        (form for form in forms if not _words(form)), key=lambda form: list(_TYPES).index(form["type"])
+    ):
         limits: dict[str, Any] = {bound: form[name] for name, bound in _BOUNDS.items() if name in form}
         if form["type"] == "number":
             limits["allow_inf_nan"] = False
@@ -77,4 +81,6 @@ def parse_option(method: MethodFacts, key: str, value: Any) -> Any:
             continue
     if all(map(_words, forms)):
         raise unknown(f"{method.name}.{key}", str(value), words)
-    raise InputError(f"bad setting {method.name}.{key}: '{value}' is not {describe_type(method.schemas[key])}")
+    raise InputError(
+        f"bad setting {method.name}.{key}: '{value}' is not {describe_type(method.schemas[key])}"
+    )

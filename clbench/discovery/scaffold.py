@@ -15,7 +15,9 @@ def write_method(name: str, folder: Path, episodic: bool, catalog: Catalog) -> P
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_+-]*", name) or name in ("all", "paper"):
         raise InputError(f"'{name}' will not do: start with a letter, and use letters, digits, -, _ and +")
     if name in catalog.methods:
-        raise InputError(f"the method '{name}' exists already, in {short_path(catalog.methods[name].source.path)}")
+        raise InputError(
+            f"the method '{name}' exists already, in {short_path(catalog.methods[name].source.path)}"
+        )
     words = re.findall(r"[A-Za-z0-9]+", name.replace("+", "-plus-"))
     path = folder / f"{'_'.join(words).lower()}.py"
     if path.exists():

@@ -6,7 +6,12 @@ from torch import Tensor, nn
 
 class Classifier(nn.Module):
     def __init__(
-        self, encoder: nn.Module | None, width: int, hidden_width: int | None, classes: int, bf16: bool = False
+        self,
+        encoder: nn.Module | None,
+        width: int,
+        hidden_width: int | None,
+        classes: int,
+        bf16: bool = False,
     ) -> None:
         """Without an encoder, the inputs are cached features of the given width."""
         super().__init__()

@@ -54,7 +54,9 @@ def load_tokenizer(folder: Path) -> Any:
 def tokenize(folder: Path, texts: list[str], max_tokens: int) -> NDArray[np.int32]:
     rows = np.full((len(texts), max_tokens), PADDING, dtype=np.int32)
     tokenizer = load_tokenizer(folder)
-    for row, ids in zip(rows, tokenizer(texts, truncation=True, max_length=max_tokens)["input_ids"], strict=True):
+    for row, ids in zip(
+        rows, tokenizer(texts, truncation=True, max_length=max_tokens)["input_ids"], strict=True
+    ):
         # A tokenizer that adds no special token gives nothing for an empty text.
         ids = ids or [tokenizer.unk_token_id or 0]
         row[: len(ids)] = ids

@@ -75,7 +75,9 @@ class PackedEncoder(nn.Module):
         device = tables.word_embeddings.weight.device
         real = rows != PADDING
         tokens = tables.word_embeddings(to_device(rows[real], device))
-        positions = tables.position_embeddings.weight[: rows.shape[1]] + tables.token_type_embeddings.weight[0]
+        positions = (
+            tables.position_embeddings.weight[: rows.shape[1]] + tables.token_type_embeddings.weight[0]
+        )
         tokens = tables.LayerNorm(tokens + positions.index_select(0, to_device(real.nonzero()[:, 1], device)))
         return self.transformer.encoder.embedding_hidden_mapping_in(tokens) if self._albert else tokens
 

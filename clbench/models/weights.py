@@ -77,7 +77,9 @@ def _fingerprinted(folder: Path) -> Weights | None:
     if not (tensors and has_vocabulary and (folder / "config.json").is_file()):
         return None
     # Only what every client downloads counts, so one model has one fingerprint.
-    vocabulary = next(path for path in descriptions if path.name == "tokenizer.json" or path.suffix != ".json")
+    vocabulary = next(
+        path for path in descriptions if path.name == "tokenizer.json" or path.suffix != ".json"
+    )
     files = [folder / "config.json", vocabulary, *tensors]
     if (folder / "tokenizer_config.json").is_file():
         files.append(folder / "tokenizer_config.json")

@@ -38,5 +38,7 @@ def _best_settings(scores: dict[tuple[str, str], dict[tuple[int, int], float]]) 
         if len(settings) > 1 and shared:
             means = {setting: fmean(runs[key] for key in shared) for setting, runs in settings.items()}
             best = max(means, key=lambda setting: means[setting])
-            lines.append(f"Best for {method}: {best or 'the defaults'} ({means[best]:.2f} over {len(shared)} run(s))")
+            lines.append(
+                f"Best for {method}: {best or 'the defaults'} ({means[best]:.2f} over {len(shared)} run(s))"
+            )
     return lines

@@ -39,4 +39,6 @@ def default_jobs(devices: list[str], threads: int, profile: str) -> int:
 def require_cuda(pool: Pool) -> None:
     """A driver is not enough: torch may be a CPU build."""
     if not pool.ask("torch.cuda:is_available").unwrap():
-        raise InputError("a GPU is here, but this torch cannot use it; install a CUDA build, or use --device cpu")
+        raise InputError(
+            "a GPU is here, but this torch cannot use it; install a CUDA build, or use --device cpu"
+        )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from clbench.console import say, warn
 from clbench.data.corpus import Corpus
@@ -18,24 +18,19 @@ from clbench.settings import ENGINE_VERSION, FULL_SIZE, PROFILES, make_settings
 from clbench.sweep.devices import choose_devices
 from clbench.sweep.grid import Grid, Overrides, parse_numbers
 from clbench.sweep.pool import Pool
-from clbench.sweep.records import BenchmarkFacts, Config, DataFacts, Identity, Record, ScoredSplit
+from clbench.sweep.records import BenchmarkFacts, DataFacts, Identity, Planned, Record, ScoredSplit
 from clbench.sweep.store import Manifest, Store, is_published, results_root
 
+DEFAULT_BENCHMARK = "maml-cl"
 DEFAULT_SEEDS = "0-4"
 Numbers = str | int | Iterable[int]
-
-
-class Planned(NamedTuple):
-    config: Config
-    order: int
-    seed: int
 
 
 @dataclass(frozen=True)
 class Request:
     """The options that the commands and the Python functions share."""
 
-    benchmark: str | Path = "maml-cl"
+    benchmark: str | Path | None = None
     profile: str | None = None
     data: str | Path | None = None
     results: str | Path | None = None
@@ -45,6 +40,11 @@ class Request:
     device: str = "auto"
     # Whether the runs go to GPUs on other machines.
     remote_gpus: bool = False
+
+    @property
+    def data_folder(self) -> Path | None:
+        data = self.data or os.environ.get("CLBENCH_DATA")
+        return Path(data).expanduser() if data else None
 
 
 def profile_name(given: str | None) -> str:
@@ -59,15 +59,16 @@ class Experiment:
         """One that only reads downloads nothing, and takes what it cannot see from the last sweep's manifest."""
         self.request, self.trains = request, trains
         self.profile = profile_name(request.profile)
-        self.benchmark = load_benchmark(request.benchmark)
+        self.benchmark = load_benchmark(request.benchmark or DEFAULT_BENCHMARK)
         self.split: ScoredSplit = "validation" if request.validation else "test"
         self.root = results_root(request.results)
         if trains and is_published(self.root):
-            raise InputError(f"{self.root} holds published records, which are never a cache; choose other --results")
+            raise InputError(
+                f"{self.root} holds published records, which are never a cache; choose other --results"
+            )
         self.store = Store.under(self.root, self.benchmark.name, self.profile)
-        data = request.data or os.environ.get("CLBENCH_DATA")
-        folder = benchmark_path(request.benchmark).parent
-        self.corpus = Corpus(self.benchmark, folder, Path(data).expanduser() if data else None, request.validation)
+        folder = benchmark_path(request.benchmark or DEFAULT_BENCHMARK).parent
+        self.corpus = Corpus(self.benchmark, folder, request.data_folder, request.validation)
         self.pool = Pool()
         self._fingerprints: dict[str, str] = {}
         self._read_settings()
@@ -82,13 +83,20 @@ class Experiment:
         given = PROFILES[self.profile] | self.benchmark.settings
         overrides = dict(self.request.overrides)
         full_size = overrides.pop(FULL_SIZE, [given.pop(FULL_SIZE, None)])
-        if len(full_size) != 1 or not (full_size[0] is None or (str(full_size[0]).isdecimal() and int(full_size[0]))):
+        if len(full_size) != 1 or not (
+            full_size[0] is None or (str(full_size[0]).isdecimal() and int(full_size[0]))
+        ):
             raise InputError(f"bad setting {FULL_SIZE}: it must be one whole number above 0")
         self.full_size = None if full_size[0] is None else int(full_size[0])
-        encoders = [str(Path(str(name)).expanduser()) if str(name).startswith("~") else str(name) for name in overrides.get("encoder", [given["encoder"]])]
+        encoders = [
+            str(Path(str(name)).expanduser()) if str(name).startswith("~") else str(name)
+            for name in overrides.get("encoder", [given["encoder"]])
+        ]
         self._encoders = {public_name(name): name for name in encoders}
         if len(self._encoders) < len(set(encoders)):
-            raise InputError("two encoder folders have the same name; rename one, so that tables can tell them apart")
+            raise InputError(
+                "two encoder folders have the same name; rename one, so that tables can tell them apart"
+            )
         if "encoder" in overrides:
             overrides["encoder"] = list(self._encoders)
         self.defaults = make_settings(given | {"encoder": public_name(str(given["encoder"]))}).model_dump()
@@ -104,9 +112,15 @@ class Experiment:
     def announce(self) -> None:
         """The first line of output."""
         data = " (synthetic data)" if self.benchmark.synthetic else ""
-        hint = "; a GPU is here, so --profile paper is in reach" if self.profile != "paper" and gpu_count() else ""
+        hint = (
+            "; a GPU is here, so --profile paper is in reach"
+            if self.profile != "paper" and gpu_count()
+            else ""
+        )
         split = ", validation split" if self.request.validation else ""
-        say(f"Profile {self.profile}, encoder {', '.join(self._encoders)}, benchmark {self.benchmark.name}{data}{split}{hint}")
+        say(
+            f"Profile {self.profile}, encoder {', '.join(self._encoders)}, benchmark {self.benchmark.name}{data}{split}{hint}"
+        )
 
     def orders(self, given: Numbers | None) -> list[int]:
         count = len(self.benchmark.task_orders)
@@ -153,7 +167,12 @@ class Experiment:
             elif all(task.dataset or task.public_rows.get("train") == rows[task.name] for task in tasks):
                 origin = "public"
             available = min(rows.values())
-            return DataFacts(fingerprint=corpus.fingerprint, origin=origin, classes=len(corpus.classes), available=available)
+            return DataFacts(
+                fingerprint=corpus.fingerprint,
+                origin=origin,
+                classes=len(corpus.classes),
+                available=available,
+            )
         if last_used := self.manifest.data.get(self.split):
             return last_used
         classes = sum({task.label_space or task.name: task.classes or 2 for task in tasks}.values())
@@ -170,7 +189,9 @@ class Experiment:
     def encoder_fingerprint(self, encoder: str) -> str:
         known = self._fingerprints
         if encoder not in known:
-            weights = self.weights(encoder) if self.trains else find_weights(self._encoders.get(encoder, encoder))
+            weights = (
+                self.weights(encoder) if self.trains else find_weights(self._encoders.get(encoder, encoder))
+            )
             known[encoder] = weights.fingerprint if weights else self.manifest.encoders.get(encoder, "")
         return known[encoder]
 
@@ -180,7 +201,12 @@ class Experiment:
         # A typo is refused before the data is read or downloaded.
         Grid(self.defaults, self.overrides, classes=1).check(chosen)
         configs = [config for method in chosen for config in self.grid.asked(method)]
-        return [Planned(config, order, seed) for seed in seed_numbers for config in configs for order in order_numbers]
+        return [
+            Planned(config, order, seed)
+            for seed in seed_numbers
+            for config in configs
+            for order in order_numbers
+        ]
 
     def identity(self, run: Planned, code: str | None = None) -> Identity:
         return Identity(
@@ -198,7 +224,11 @@ class Experiment:
     def missing(self, runs: Iterable[Planned]) -> list[Planned]:
         """Each run that has no finished, current record, once."""
         finished = {record.run_id for record in self.records if record.outcome}
-        return [run for run_id, run in {self.identity(run).run_id: run for run in runs}.items() if run_id not in finished]
+        return [
+            run
+            for run_id, run in {self.identity(run).run_id: run for run in runs}.items()
+            if run_id not in finished
+        ]
 
     def finished(self, runs: Iterable[Planned]) -> list[Record]:
         records = {record.run_id: record for record in self.records if record.outcome}
@@ -209,7 +239,8 @@ class Experiment:
             "defaults": self.defaults,
             "full_size": self.full_size,
             "data": self.manifest.data | {self.split: self.data},
-            "encoders": self.manifest.encoders | {name: self.encoder_fingerprint(name) for name in self._encoders},
+            "encoders": self.manifest.encoders
+            | {name: self.encoder_fingerprint(name) for name in self._encoders},
         }
         self.store.save_manifest(self.manifest.model_copy(update=update))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from clbench.discovery.method import parse_option
 from clbench.errors import InputError, unknown
+from clbench.models.weights import public_name
 from clbench.settings import (
     EPISODE_KEYS,
     EXPERIMENT_KEYS,
@@ -26,7 +27,10 @@ _MOST_NUMBERS = 10_000
 def parse_overrides(assignments: Iterable[str] | Mapping[str, Any]) -> Overrides:
     """KEY=VALUE texts, or a mapping whose values may be lists."""
     if isinstance(assignments, Mapping):
-        return {key: list(value) if isinstance(value, list | tuple) else [value] for key, value in assignments.items()}
+        return {
+            key: list(value) if isinstance(value, list | tuple) else [value]
+            for key, value in assignments.items()
+        }
     overrides: Overrides = {}
     for assignment in assignments:
         key, _, values = map(str.strip, assignment.partition("="))
@@ -41,12 +45,16 @@ def parse_numbers(given: str | int | Iterable[int], what: str, lowest: int, high
     numbers: list[int] = []
     for part in str(given).split(",") if isinstance(given, str | int) else map(str, given):
         if not (match := re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", part)):
-            raise InputError(f"cannot read the {what} '{part}'; write numbers and ranges, such as {lowest}-2,4")
+            raise InputError(
+                f"cannot read the {what} '{part}'; write numbers and ranges, such as {lowest}-2,4"
+            )
         first, last = int(match[1]), int(match[2] or match[1])
         if first > last or last - first > _MOST_NUMBERS:
             raise InputError(f"the {what} range {part} must rise, and hold at most {_MOST_NUMBERS:,} numbers")
         if first < lowest or last > highest:
-            raise InputError(f"there is no {what} {first if first < lowest else last}; choose from {lowest}-{highest}")
+            raise InputError(
+                f"there is no {what} {first if first < lowest else last}; choose from {lowest}-{highest}"
+            )
         numbers += range(first, last + 1)
     if not numbers:
         raise InputError(f"no {what} was chosen")
@@ -72,7 +80,9 @@ class Grid:
             if scope and scope not in by_name:
                 raise unknown(f"method (in --set {target})", scope, by_name)
             if scope and key in (*EXPERIMENT_KEYS, FULL_SIZE):
-                raise InputError(f"--set {target}: {key} is the same for all methods of a table; write --set {key}=...")
+                raise InputError(
+                    f"--set {target}: {key} is the same for all methods of a table; write --set {key}=..."
+                )
             reached = [by_name[scope]] if scope else methods
             valid = dict.fromkeys(key for method in reached for key in _keys(method))
             if key not in valid:
@@ -114,16 +124,32 @@ class Grid:
         swept = {key: config.settings[key] for key in EXPERIMENT_KEYS if len(self.overrides.get(key, [])) > 1}
         return show(swept | self.variant(method, config))
 
+    def admits(self, method: MethodFacts, config: Config) -> bool:
+        """Whether a stored run has one of the given values of each override that reaches its method."""
+        values = config.options | config.settings
+        for key, given in self._reaching(method).items():
+            candidates = [
+                self._build(method, {key: public_name(str(value)) if key == "encoder" else value})
+                for value in given
+            ]
+            if values.get(key) not in [(other.options | other.settings)[key] for other in candidates]:
+                return False
+        return True
+
     def _reaching(self, method: MethodFacts) -> Overrides:
         keys = _keys(method)
-        scoped = {key: self.overrides[name] for key in keys if (name := f"{method.name}.{key}") in self.overrides}
+        scoped = {
+            key: self.overrides[name] for key in keys if (name := f"{method.name}.{key}") in self.overrides
+        }
         return {key: values for key, values in self.overrides.items() if key in keys} | scoped
 
     def _build(self, method: MethodFacts, values: dict[str, Any]) -> Config:
         harness = {key: value for key, value in values.items() if key in Settings.model_fields}
         settings = make_settings(self.defaults | harness)
         if settings.frozen and settings.precision != "fp32":
-            raise InputError("a frozen encoder's runs are always fp32; leave precision out, or use --profile small")
+            raise InputError(
+                "a frozen encoder's runs are always fp32; leave precision out, or use --profile small"
+            )
         options = self._options(method, {key: value for key, value in values.items() if key not in harness})
         size = options.get("memory_size")
         if "memory_size" in values and isinstance(size, int) and size < self.classes:
@@ -143,4 +169,7 @@ class Grid:
 
 
 def _keys(method: MethodFacts) -> list[str]:
-    return [*(key for key in Settings.model_fields if method.episodic or key not in EPISODE_KEYS), *method.defaults]
+    return [
+        *(key for key in Settings.model_fields if method.episodic or key not in EPISODE_KEYS),
+        *method.defaults,
+    ]

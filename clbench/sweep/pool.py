@@ -109,7 +109,9 @@ class Pool:
             self._workers.pop(number).stop()
 
     def wait(self, timeout: float = 1.0) -> list[Reply]:
-        connections: dict[Connection, int] = {self._workers[number].connection: number for number in self.busy}
+        connections: dict[Connection, int] = {
+            self._workers[number].connection: number for number in self.busy
+        }
         ready = wait(list(connections), timeout)
         replies = []
         for connection, number in connections.items():

@@ -10,15 +10,23 @@ from clbench.console import progress, warn
 from clbench.data.corpus import TaskTexts, Texts
 from clbench.discovery.method import Method
 from clbench.errors import InputError
-from clbench.files import cache_dir, digest, read_cached, read_json, write_text
+from clbench.files import cache_dir, cached_json, digest, read_cached, read_json, write_text
 from clbench.models.inputs import InputFormat, is_built
 from clbench.settings import Settings, make_settings
-from clbench.sweep.experiment import Experiment, Planned
+from clbench.sweep.experiment import Experiment
 from clbench.sweep.grid import show
 from clbench.sweep.jobs import RunJob, SplitInputs, TaskInputs
-from clbench.sweep.records import Config, RunSpec
+from clbench.sweep.records import Config, Planned, RunSpec
 
-_INPUT_KEYS = ("encoder", "frozen", "max_tokens", "train_size", "test_size", "sample_seed", "validation_share")
+_INPUT_KEYS = (
+    "encoder",
+    "frozen",
+    "max_tokens",
+    "train_size",
+    "test_size",
+    "sample_seed",
+    "validation_share",
+)
 
 
 def prepare_jobs(experiment: Experiment, runs: list[Planned], tensorboard: bool = False) -> list[RunJob]:
@@ -35,7 +43,10 @@ def prepare_jobs(experiment: Experiment, runs: list[Planned], tensorboard: bool 
     for key, group in groups.items():
         tasks = build_inputs(experiment, settings[key], samples[key])
         rows = {
-            task.name: (len(task.train.texts) - task.held_out, len(task.test.texts) if task.test else task.held_out)
+            task.name: (
+                len(task.train.texts) - task.held_out,
+                len(task.test.texts) if task.test else task.held_out,
+            )
             for task in samples[key]
         }
         folder = experiment.weights(settings[key].encoder).folder
@@ -50,18 +61,34 @@ def prepare_jobs(experiment: Experiment, runs: list[Planned], tensorboard: bool 
                 data=experiment.data,
                 rows=rows,
             )
-            jobs.append(RunJob(spec, method, tasks, folder, experiment.store.files(spec.identity), tensorboard=tensorboard))
+            jobs.append(
+                RunJob(
+                    spec,
+                    method,
+                    tasks,
+                    folder,
+                    experiment.store.files(spec.identity),
+                    tensorboard=tensorboard,
+                )
+            )
     return jobs
 
 
-def build_inputs(experiment: Experiment, settings: Settings, sample: list[TaskTexts]) -> tuple[TaskInputs, ...]:
+def build_inputs(
+    experiment: Experiment, settings: Settings, sample: list[TaskTexts]
+) -> tuple[TaskInputs, ...]:
     weights, devices = experiment.weights(settings.encoder), experiment.devices
     longest = read_json(weights.folder / "config.json").get("max_position_embeddings", settings.max_tokens)
     if settings.max_tokens > longest:
         raise InputError(f"{settings.encoder} reads at most {longest} tokens; use --set max_tokens={longest}")
     form = InputFormat(weights, settings.max_tokens, settings.frozen, devices[0].partition(":")[0])
     splits = [split for task in sample for split in (task.train, task.test) if split]
-    blocks = {path: texts for split in splits for path, texts in form.blocks(split.texts).items() if not is_built(path)}
+    blocks = {
+        path: texts
+        for split in splits
+        for path, texts in form.blocks(split.texts).items()
+        if not is_built(path)
+    }
     calls = [(form, path, texts, devices[0]) for path, texts in blocks.items()]
     if calls:
         title = "Computing features, once (rows)" if settings.frozen else "Tokenising (rows)"
@@ -73,8 +100,27 @@ def build_inputs(experiment: Experiment, settings: Settings, sample: list[TaskTe
         return SplitInputs(tuple(form.paths(split.texts)), split.labels.astype(np.int16).tobytes())
 
     return tuple(
-        TaskInputs(task.name, inputs(task.train), task.test and inputs(task.test), task.held_out, _text_file(task.train))
+        TaskInputs(
+            task.name,
+            inputs(task.train),
+            task.test and inputs(task.test),
+            task.held_out,
+            _text_file(task.train),
+        )
         for task in sample
+    )
+
+
+def count_tokens(experiment: Experiment, encoder: str, texts: list[str]) -> list[int]:
+    """Before truncation. Cached, since loading a tokenizer takes seconds."""
+    weights = experiment.weights(encoder)
+    count = "clbench.models.encoders:count_tokens"
+    return list(
+        cached_json(
+            "lengths",
+            [weights.fingerprint, texts],
+            lambda: experiment.pool.ask(count, weights.folder, texts).unwrap(),
+        )
     )
 
 
@@ -110,7 +156,11 @@ def _reaches_a_replay(method: Method, config: Config, sample: list[TaskTexts]) -
     batches = 0
     for task in sample:
         labels = task.train.labels[: len(task.train.labels) - task.held_out]
-        rows, size = (np.bincount(labels).max(), per_class) if isinstance(per_class, int) else (len(labels), settings.batch_size)
+        rows, size = (
+            (np.bincount(labels).max(), per_class)
+            if isinstance(per_class, int)
+            else (len(labels), settings.batch_size)
+        )
         batches += -(-rows // size)
     if method.episodic:
         return batches >= settings.episodes_between_replays * (settings.support_batches + 1) - 1

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -38,6 +38,12 @@ class Config(BaseModel):
         return json.dumps([self.method, self.settings, self.options], sort_keys=True)
 
 
+class Planned(NamedTuple):
+    config: Config
+    order: int
+    seed: int
+
+
 class BenchmarkFacts(BaseModel):
     name: str
     description: str
@@ -67,6 +73,11 @@ class Identity(BaseModel):
     encoder: str
     code: str
     engine: int
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        """Equal for the same run on other code or data."""
+        return self.config.key, self.order, self.seed
 
     @cached_property
     def run_id(self) -> str:
@@ -131,8 +142,12 @@ class Record(RunSpec):
         return self
 
     @classmethod
-    def of(cls, spec: RunSpec, outcome: Outcome | None, environment: dict[str, str], error: str | None = None) -> Self:
-        return cls(**dict(spec), run_id=spec.identity.run_id, outcome=outcome, error=error, environment=environment)
+    def of(
+        cls, spec: RunSpec, outcome: Outcome | None, environment: dict[str, str], error: str | None = None
+    ) -> Self:
+        return cls(
+            **dict(spec), run_id=spec.identity.run_id, outcome=outcome, error=error, environment=environment
+        )
 
     @property
     def result(self) -> Outcome:
@@ -151,7 +166,9 @@ def read_versioned(path: Path) -> dict[str, Any]:
     if not isinstance(values, dict) or not isinstance(version := values.get("format"), int):
         raise ValueError("no format version")
     if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, and this clbench reads up to {FORMAT_VERSION}; upgrade clbench")
+        raise InputError(
+            f"{path} has format {version}, and this clbench reads up to {FORMAT_VERSION}; upgrade clbench"
+        )
     return values
 
 

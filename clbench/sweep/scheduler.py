@@ -30,7 +30,9 @@ class Summary:
     def raise_on_failure(self) -> None:
         if self.failures:
             shown = "\n".join(f"  {failure}" for failure in self.failures[:10])
-            raise SweepError(f"{len(self.failures)} run(s) failed; the same command tries them again.\n{shown}")
+            raise SweepError(
+                f"{len(self.failures)} run(s) failed; the same command tries them again.\n{shown}"
+            )
 
 
 class _Queue:
@@ -51,7 +53,11 @@ class _Queue:
 
     def take(self, worker: int) -> RunJob | None:
         if not self._groups:
-            return self._postponed.pop(0)[1] if self._postponed and self._postponed[0][0] <= time.monotonic() else None
+            return (
+                self._postponed.pop(0)[1]
+                if self._postponed and self._postponed[0][0] <= time.monotonic()
+                else None
+            )
         key = self._last_group.get(worker, "")
         if key not in self._groups:
             taken = set(self._last_group.values())
@@ -100,7 +106,9 @@ def _status(job: RunJob, reply: Reply) -> RunStatus:
         time.sleep(0.5)
     if job.files.record.exists():
         return RunStatus("trained")
-    hint = "; the system does that when memory runs out, so try fewer --jobs" if "SIGKILL" in reply.crash else ""
+    hint = (
+        "; the system does that when memory runs out, so try fewer --jobs" if "SIGKILL" in reply.crash else ""
+    )
     message = f"its worker ended ({reply.crash}){hint}"
     job.files.fail(job.spec, "WorkerDied", message + "\n")
     return RunStatus("failed", message)

@@ -46,7 +46,9 @@ class Slurm:
     def run(self, jobs: list[RunJob], folder: Path, workers: int) -> Summary:
         """The jobs' inputs and weights must be cached already, on a file system that the nodes share."""
         carried = {job.method.name: job.method for job in jobs}
-        carried = {name: _carry(method, folder.absolute() / "slurm" / "methods") for name, method in carried.items()}
+        carried = {
+            name: _carry(method, folder.absolute() / "slurm" / "methods") for name, method in carried.items()
+        }
         jobs = [replace(job, method=carried[job.method.name]) for job in jobs]
         for job in jobs:
             job.files.failure.unlink(missing_ok=True)
@@ -66,7 +68,9 @@ class Slurm:
             elif job.files.failure.exists():
                 summary.failures.append(f"{job.spec.title} (log: {short_path(job.files.log)})")
             else:
-                summary.failures.append(f"{job.spec.title}: its job ended first (logs: {short_path(folder / 'slurm')})")
+                summary.failures.append(
+                    f"{job.spec.title}: its job ended first (logs: {short_path(folder / 'slurm')})"
+                )
         return summary
 
     def _packs(self, jobs: list[RunJob], workers: int) -> Iterator["Pack"]:
@@ -147,12 +151,16 @@ def _wait(jobs: list[RunJob], arrays: list[str]) -> None:
     waiting, silent = jobs, 0
     with progress("Training on Slurm (runs)", len(jobs)) as advance:
         while True:
-            queue = subprocess.run(["squeue", "--noheader", "--me", "--format=%F"], capture_output=True, text=True)
+            queue = subprocess.run(
+                ["squeue", "--noheader", "--me", "--format=%F"], capture_output=True, text=True
+            )
             left = [job for job in waiting if not (job.files.record.exists() or job.files.failure.exists())]
             advance(len(waiting) - len(left))
             waiting, silent = left, silent + 1 if queue.returncode else 0
             if not waiting or not (queue.returncode or set(arrays) & set(queue.stdout.split())):
                 return
             if silent * _POLL_SECONDS > 600:
-                raise SweepError(f"squeue does not answer ({queue.stderr.strip()}); the jobs may still be running")
+                raise SweepError(
+                    f"squeue does not answer ({queue.stderr.strip()}); the jobs may still be running"
+                )
             time.sleep(_POLL_SECONDS)

@@ -132,7 +132,9 @@ class Store:
         return [cls(runs.parent) for runs in sorted(root.glob("*/*/runs"))]
 
     def files(self, run: Identity) -> RunFiles:
-        return RunFiles(self.folder.absolute(), f"{safe_name(run.config.method)}-o{run.order}-s{run.seed}-{run.run_id}")
+        return RunFiles(
+            self.folder.absolute(), f"{safe_name(run.config.method)}-o{run.order}-s{run.seed}-{run.run_id}"
+        )
 
     def load(self, set_aside_damaged: bool = False) -> list[Record]:
         """Each run once, oldest first. A finished record hides a failure of the same run."""
@@ -145,12 +147,16 @@ class Store:
             except InputError:
                 raise
             except ValueError:
-                warn(f"{path} is damaged; {'its run will be trained again' if set_aside_damaged else 'it is left out'}")
+                warn(
+                    f"{path} is damaged; {'its run will be trained again' if set_aside_damaged else 'it is left out'}"
+                )
                 if set_aside_damaged:
                     with suppress(FileNotFoundError):
                         path.replace(path.with_suffix(".damaged"))
         records.sort(key=lambda record: (record.outcome is not None, record.created))
-        return sorted({record.run_id: record for record in records}.values(), key=lambda record: record.created)
+        return sorted(
+            {record.run_id: record for record in records}.values(), key=lambda record: record.created
+        )
 
     def manifest(self, records: list[Record]) -> Manifest:
         """What the file lacks is taken from the newest records."""
@@ -165,7 +171,9 @@ class Store:
         except ValueError:
             warn(f"{path} is damaged; the newest records stand in for it until the next sweep")
         data: dict[str, DataFacts] = {record.identity.split: record.data for record in records}
-        encoders = {str(record.identity.config.settings["encoder"]): record.identity.encoder for record in records}
+        encoders = {
+            str(record.identity.config.settings["encoder"]): record.identity.encoder for record in records
+        }
         return stored.model_copy(update={"data": data | stored.data, "encoders": encoders | stored.encoders})
 
     def save_manifest(self, manifest: Manifest) -> None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from clbench.console import progress, say, warn
 from clbench.errors import InputError
 from clbench.sweep.devices import default_jobs, require_cuda
-from clbench.sweep.experiment import Experiment, Planned, Request
+from clbench.sweep.experiment import Experiment, Request
 from clbench.sweep.prepare import prepare_jobs
-from clbench.sweep.records import run_title
+from clbench.sweep.records import Planned, run_title
 from clbench.sweep.scheduler import Summary, run_jobs
 from clbench.sweep.slurm import Slurm
 
@@ -25,9 +25,9 @@ class Execution:
             raise InputError(f"--jobs must be 1 or more, not {self.jobs}")
 
 
-def open_experiment(request: Request, execution: Execution, trains: bool) -> Experiment:
+def open_experiment(request: Request, execution: Execution | None = None, trains: bool = False) -> Experiment:
     """Also prints the first line of output."""
-    if execution.slurm:
+    if execution and execution.slurm:
         if request.device not in ("auto", "cpu"):
             raise InputError("on Slurm, ask for GPUs with --gpus N instead of --device")
         request = replace(request, device="cpu", remote_gpus=execution.slurm.gpus > 0)
@@ -41,10 +41,14 @@ def list_missing(experiment: Experiment, runs: list[Planned]) -> str:
     for config, order, seed in missing:
         differences = experiment.grid.differences(experiment.catalog.methods[config.method], config)
         lines.append(run_title(config.method, differences, order, seed))
-    return "\n".join([*lines, f"{len(missing)} run(s) would be trained; {len(runs) - len(missing)} are done."])
+    return "\n".join(
+        [*lines, f"{len(missing)} run(s) would be trained; {len(runs) - len(missing)} are done."]
+    )
 
 
-def train(experiment: Experiment, runs: list[Planned], execution: Execution) -> Summary:
+def train(
+    experiment: Experiment, runs: list[Planned], execution: Execution, announce: bool = True
+) -> Summary:
     distinct = {experiment.identity(run).run_id: run for run in runs}
     missing = experiment.missing(distinct.values())
     summary = Summary()
@@ -68,7 +72,8 @@ def train(experiment: Experiment, runs: list[Planned], execution: Execution) -> 
     experiment.reload()
     _tidy(experiment)
     summary.found += len(distinct) - len(missing)
-    say(f"{summary}. Records are in {experiment.store.folder / 'runs'}")
+    if announce:
+        say(f"{summary}. Records are in {experiment.store.folder / 'runs'}")
     return summary
 
 

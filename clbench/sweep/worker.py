@@ -31,7 +31,10 @@ def main() -> None:
             try:
                 reply = (getattr(import_module(module), function)(*arguments), None)
             except (InputError, OSError) as error:
-                reply = (None, InputError(str(error)) if isinstance(error, InputError) else OSError(str(error)))
+                reply = (
+                    None,
+                    InputError(str(error)) if isinstance(error, InputError) else OSError(str(error)),
+                )
             except Exception:
                 reply = (None, RuntimeError(f"a worker failed:\n{traceback.format_exc()}"))
             connection.send(reply)

@@ -82,7 +82,9 @@ def _train(job: RunJob, limits: Limits) -> Outcome:
     try:
         run = Run(build_strategy(method, job, data, limits, loggers), job, data, checkpoint, code)
         # A method that arranges the stream may let later tasks shape the first. Logs should be whole.
-        shares = method.arrange_stream is Strategy.arrange_stream and not hasattr(run.strategy.evaluator, "loggers")
+        shares = method.arrange_stream is Strategy.arrange_stream and not hasattr(
+            run.strategy.evaluator, "loggers"
+        )
         if snapshot := checkpoint.load() or (shares and _first_task.pop(job.first_task_key, None)):
             try:
                 run.restore(snapshot)

@@ -38,7 +38,9 @@ class Memory:
             return
         self._require_room()
         size, chosen = self._size, {}
-        for row, (label, draw) in enumerate(zip(on_host(y).tolist(), torch.rand(len(y)).tolist(), strict=True)):
+        for row, (label, draw) in enumerate(
+            zip(on_host(y).tolist(), torch.rand(len(y)).tolist(), strict=True)
+        ):
             slots = self._slots.setdefault(label, [])
             seen = self._seen[label] = self._seen.get(label, 0) + 1
             if len(slots) < self.per_class:
@@ -49,7 +51,9 @@ class Memory:
                 chosen[slots[place]] = row
         if chosen:
             rows = torch.tensor(list(chosen.values()))
-            self._write(torch.tensor(list(chosen)), size, [on_host(column)[rows] for column in (x, y, *extra)])
+            self._write(
+                torch.tensor(list(chosen)), size, [on_host(column)[rows] for column in (x, y, *extra)]
+            )
 
     def replace(self, x: Tensor, y: Tensor, *extra: Tensor) -> None:
         """Makes these rows the whole content of the classes in `y`. Other classes are left alone."""
@@ -57,7 +61,8 @@ class Memory:
         if self._size:
             others = ~torch.isin(self._columns[1][: self._size], columns[1])
             columns = [
-                torch.cat([old[: self._size][others], new]) for old, new in zip(self._columns, columns, strict=True)
+                torch.cat([old[: self._size][others], new])
+                for old, new in zip(self._columns, columns, strict=True)
             ]
         slots: dict[int, list[int]] = {}
         for slot, label in enumerate(columns[1].tolist()):
@@ -71,7 +76,9 @@ class Memory:
     def sample(self, rows: int, replace: bool = True) -> list[Tensor]:
         """Uniform draws. Without replacement, at most as many as are stored."""
         self._note_read()
-        return self._take(torch.randint(self._size, (rows,)) if replace else torch.randperm(self._size)[:rows])
+        return self._take(
+            torch.randint(self._size, (rows,)) if replace else torch.randperm(self._size)[:rows]
+        )
 
     def all(self) -> list[Tensor]:
         self._note_read()
@@ -105,7 +112,8 @@ class Memory:
         if size > len(self._columns[0]):
             # Doubling keeps the cost of an unlimited memory linear.
             self._columns = [
-                torch.cat([old, old.new_empty((2 * size - len(old), *old.shape[1:]))]) for old in self._columns
+                torch.cat([old, old.new_empty((2 * size - len(old), *old.shape[1:]))])
+                for old in self._columns
             ]
         for stored, column in zip(self._columns, columns, strict=True):
             stored[slots] = on_host(column)

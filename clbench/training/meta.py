@@ -71,9 +71,14 @@ class MetaStrategy(Strategy):
         trigger_plugins(self, "after_inner_updates", **kwargs)
         query = from_stream or self.read_query()
         if isinstance(query[0], Tensor) or len({len(batch[1]) for batch in query}) != 1:
-            raise ValueError("read_query() must return a list of batches of equal size, such as [memory.all()]")
+            raise ValueError(
+                "read_query() must return a list of batches of equal size, such as [memory.all()]"
+            )
         x, y = self._joined(query)
-        self.mbatch, self._query_batches = [x, y, to_device(torch.zeros_like(on_host(y)), self.device)], len(query)
+        self.mbatch, self._query_batches = (
+            [x, y, to_device(torch.zeros_like(on_host(y)), self.device)],
+            len(query),
+        )
         self._iterate(**kwargs)
         for batch in from_stream:
             self._offer(batch)
@@ -84,7 +89,9 @@ class MetaStrategy(Strategy):
 
     def forward(self) -> Tensor:
         if self.adapts == "head":
-            weight, bias = (self._stand_in(f"head.{name}", getattr(self.model.head, name)) for name in ("weight", "bias"))
+            weight, bias = (
+                self._stand_in(f"head.{name}", getattr(self.model.head, name)) for name in ("weight", "bias")
+            )
             return functional.linear(self.model.embed(self.mb_x), weight, bias)
         weights = {name: self._stand_in(name, original) for name, original in self.model.named_parameters()}
         return functional_call(self.model, weights, (self.mb_x,))

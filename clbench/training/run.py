@@ -64,7 +64,12 @@ def build_strategy(
 
 class Run:
     def __init__(
-        self, strategy: Strategy, job: RunJob, data: Data, checkpoint: Checkpoint, code: Iterable[ModuleType] = ()
+        self,
+        strategy: Strategy,
+        job: RunJob,
+        data: Data,
+        checkpoint: Checkpoint,
+        code: Iterable[ModuleType] = (),
     ) -> None:
         self.strategy, self._job, self._data, self._checkpoint = strategy, job, data, checkpoint
         self._started = time.perf_counter()
@@ -76,7 +81,9 @@ class Run:
     def snapshot(self, generators: dict[str, Any] | None = None) -> dict[str, Any]:
         """Raises UnsavableError unless the run can go on from it exactly."""
         strategy = self.strategy
-        if self.progress.batches and (strategy.dataloader is not strategy._batches or strategy.train_epochs != 1):
+        if self.progress.batches and (
+            strategy.dataloader is not strategy._batches or strategy.train_epochs != 1
+        ):
             raise UnsavableError("a plugin replaced the data loader")
         return {
             "progress": asdict(self.progress) | {"seconds": self._seconds()},
@@ -96,18 +103,23 @@ class Run:
             if progress.tasks_trained < finished:
                 self.strategy._train_task(task, progress.batches, self._after_step)
                 progress.tasks_trained, progress.batches = finished, 0
-                self.count_memory()
+                self._count_memory()
+                self._enforce_budget()
             while len(progress.scores) < finished * len(tests):
                 self._score(len(progress.scores) % len(tests), whole=finished == len(self._stream))
 
-    def count_memory(self) -> None:
+    def _count_memory(self) -> None:
         progress, memory = self.progress, self.strategy.memory
         outside = rows_outside_memory(self.strategy, self._data.index)
         progress.rows_outside_memory = max(progress.rows_outside_memory, outside)
         progress.memory_peak = max(progress.memory_peak, memory.peak, len(memory) + outside)
-        budget = self._job.options.get("memory_size")
+
+    def _enforce_budget(self) -> None:
+        progress, budget = self.progress, self._job.options.get("memory_size")
         if isinstance(budget, int) and progress.memory_peak > budget:
-            raise ValueError(f"the method holds {progress.memory_peak:,} rows, over its memory_size of {budget:,}")
+            raise ValueError(
+                f"the method holds {progress.memory_peak:,} rows, over its memory_size of {budget:,}"
+            )
 
     def _after_step(self) -> None:
         strategy = self.strategy
@@ -144,7 +156,9 @@ class Run:
 
             seed_globals(derive_seed(*draw))
             # A copy, because the worker's later runs read the same rows.
-            experience = Experience(Task(test.name, test.x.clone(), test.y.clone()), TEST_BATCH_ROWS, number, "test")
+            experience = Experience(
+                Task(test.name, test.x.clone(), test.y.clone()), TEST_BATCH_ROWS, number, "test"
+            )
             strategy._predict_task(experience, progress.scoring[2], after_batch)
         progress.scores.append(progress.scoring[:2])
         progress.scoring = [0, 0, 0]
@@ -154,12 +168,20 @@ class Run:
 
     def outcome(self) -> Outcome:
         progress, strategy, tests = self.progress, self.strategy, self._data.test
-        stages = [progress.scores[start : start + len(tests)] for start in range(0, len(progress.scores), len(tests))]
+        stages = [
+            progress.scores[start : start + len(tests)]
+            for start in range(0, len(progress.scores), len(tests))
+        ]
         sample = self._job.settings.curve_size
         return Outcome(
-            accuracy={test.name: 100 * right[1] / len(test) for test, right in zip(tests, stages[-1], strict=True)},
+            accuracy={
+                test.name: 100 * right[1] / len(test) for test, right in zip(tests, stages[-1], strict=True)
+            },
             curve=[
-                {test.name: 100 * right[0] / min(sample, len(test)) for test, right in zip(tests, stage, strict=True)}
+                {
+                    test.name: 100 * right[0] / min(sample, len(test))
+                    for test, right in zip(tests, stage, strict=True)
+                }
                 for stage in stages
             ],
             optimizer_steps=strategy.tally.optimizer_steps,
@@ -176,7 +198,9 @@ def _predictions(strategy: Strategy, labels: torch.Tensor) -> torch.Tensor:
     """Which rows of the batch just scored are right."""
     scores = strategy.mb_output.cpu()
     if scores.shape != (len(labels), strategy.classes):
-        raise ValueError(f"predict() must give a score for each row and class, not the shape {tuple(scores.shape)}")
+        raise ValueError(
+            f"predict() must give a score for each row and class, not the shape {tuple(scores.shape)}"
+        )
     if scores.isnan().any():
         raise FloatingPointError("the model's scores are not finite")
     return scores.argmax(1) == labels

@@ -28,7 +28,16 @@ _PLAIN = (type(None), bool, int, float, str, bytes)
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset, torch.Size)}
 _MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
 _FACTORIES: dict[str, Any] = {kind.__name__: kind for kind in (list, dict, set, int, float)}
-_CONSTANTS = (type, types.ModuleType, types.BuiltinFunctionType, enum.Enum, PurePath, torch.device, torch.dtype, Settings)
+_CONSTANTS = (
+    type,
+    types.ModuleType,
+    types.BuiltinFunctionType,
+    enum.Enum,
+    PurePath,
+    torch.device,
+    torch.dtype,
+    Settings,
+)
 _MODULE_FIELDS = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks", "training")
 # Set anew by each task or step before anything reads them.
 _TRANSIENT = {
@@ -74,7 +83,9 @@ class StateKeeper:
             owner = type(thing).__name__
             if (fields := self._fields(thing)) is None:
                 raise UnsavableError(f"it holds a {owner}")
-            state.append([owner, {key: self._encode(value, f"{owner}.{key}") for key, value in fields.items()}])
+            state.append(
+                [owner, {key: self._encode(value, f"{owner}.{key}") for key, value in fields.items()}]
+            )
         for (_, end, first), (start, _, second) in itertools.pairwise(sorted(self._spans)):
             if start < end:
                 raise UnsavableError(f"{first} and {second} share one tensor")
@@ -134,7 +145,11 @@ class StateKeeper:
                 raise UnsavableError(f"{place} is a {kind.__name__} that is also held elsewhere")
             self._containers[id(value)] = value
         if not isinstance(value, dict):
-            return (kind.__name__, [self._encode(item, place) for item in value], getattr(value, "maxlen", None))
+            return (
+                kind.__name__,
+                [self._encode(item, place) for item in value],
+                getattr(value, "maxlen", None),
+            )
         pairs = [(self._encode(key, place), self._encode(item, place)) for key, item in value.items()]
         factory = getattr(value, "default_factory", None)
         if kind is defaultdict and factory not in _FACTORIES.values():
@@ -145,7 +160,10 @@ class StateKeeper:
         if isinstance(value, Tensor):
             if value.requires_grad or value.layout != torch.strided:
                 raise UnsavableError(f"{place} holds a sparse tensor, or one that needs a gradient")
-            start, encoded = value.data_ptr(), ("tensor", value.to("cpu", copy=True), value.device.type != "cpu")
+            start, encoded = (
+                value.data_ptr(),
+                ("tensor", value.to("cpu", copy=True), value.device.type != "cpu"),
+            )
         else:
             if value.dtype.kind not in "biuf":
                 raise UnsavableError(f"{place} holds an array of {value.dtype}")
@@ -178,7 +196,9 @@ class StateKeeper:
         """State outside the strategy, pickled only to notice a change. None where even that fails."""
         found: dict[str, bytes | None] = {}
         for module in self._modules:
-            classes = [v for v in vars(module).values() if isinstance(v, type) and v.__module__ == module.__name__]
+            classes = [
+                v for v in vars(module).values() if isinstance(v, type) and v.__module__ == module.__name__
+            ]
             for holder in (module, *classes):
                 for key, value in vars(holder).items():
                     is_code = callable(value) and not isinstance(value, nn.Module)

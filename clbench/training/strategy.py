@@ -68,7 +68,11 @@ class Strategy(SupervisedTemplate):
         self.memory = Memory(None if size == "unlimited" else size, self.classes, device)
         # Its own evaluator warns when it has no logger.
         super().__init__(
-            model=model, optimizer=None, train_mb_size=settings.batch_size, device=device, evaluator=_NoEvaluator()
+            model=model,
+            optimizer=None,
+            train_mb_size=settings.batch_size,
+            device=device,
+            evaluator=_NoEvaluator(),
         )
         self.tally = Tally(torch.zeros((), device=device, dtype=torch.float64))
         self.optimizer = self.build_optimizer()
@@ -210,7 +214,12 @@ class Strategy(SupervisedTemplate):
             # The hooks that open a task ran before the interruption.
             self.is_training, self.experience = True, experience
             self.adapted_dataset, self.dataloader = experience.dataset, self._batches
-            for stage in (self.training_epoch, self._after_training_epoch, self._after_training_exp, self._after_training):
+            for stage in (
+                self.training_epoch,
+                self._after_training_epoch,
+                self._after_training_exp,
+                self._after_training,
+            ):
                 stage(**_HOOK_ARGUMENTS)
             self._train_cleanup()
         else:

@@ -1,0 +1,78 @@
+"""The command line's work, from Python."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from clbench.reports.export import columns_of, run_row
+from clbench.sweep.experiment import DEFAULT_SEEDS, Request
+from clbench.sweep.grid import parse_overrides, show
+from clbench.sweep.selection import export_rows
+from clbench.sweep.sweep import Execution, open_experiment, train
+
+
+def run(
+    methods: str | Sequence[str] = "all",
+    orders: str | int | Iterable[int] | None = None,
+    seeds: str | int | Iterable[int] = DEFAULT_SEEDS,
+    *,
+    profile: str | None = None,
+    benchmark: str | Path | None = None,
+    data: str | Path | None = None,
+    results: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    methods_dir: str | Path | None = None,
+    validation: bool = False,
+    jobs: int | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """Trains what is missing, as `clbench run` does, and returns these runs, one a row.
+
+    `settings` is --set: a list sweeps a setting. Raises InputError for bad input, and SweepError
+    if a run fails, once the others have finished.
+    """
+    request = Request(
+        benchmark,
+        profile,
+        data,
+        results,
+        parse_overrides(settings or {}),
+        _folders(methods_dir),
+        validation,
+        device,
+    )
+    with open_experiment(request, Execution(jobs), trains=True) as experiment:
+        runs = experiment.plan(methods, orders, seeds)
+        train(experiment, runs, Execution(jobs)).raise_on_failure()
+        variant = experiment.grid.variant
+        return _frame(
+            [
+                run_row(record, show(variant(record.method, record.identity.config)), "finished")
+                for record in experiment.finished(runs)
+            ]
+        )
+
+
+def load_results(
+    results: str | Path | None = None,
+    *,
+    profile: str | None = None,
+    benchmark: str | Path | None = None,
+    methods_dir: str | Path | None = None,
+    validation: bool = False,
+    failed: bool = False,
+    outdated: bool = False,
+) -> pd.DataFrame:
+    """The current, finished, test-split runs of a folder, as `clbench export` gives them. The flags add others."""
+    request = Request(benchmark, profile, results=results, methods_dirs=_folders(methods_dir))
+    return _frame(export_rows(request, validation, failed, outdated))
+
+
+def _folders(folder: str | Path | None) -> list[Path]:
+    return [Path(folder)] if folder else []
+
+
+def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=columns_of(rows))

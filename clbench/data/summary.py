@@ -1,0 +1,69 @@
+"""What was read, for `clbench data`."""
+
+from collections import Counter
+from collections.abc import Callable
+from statistics import fmean, median
+
+from tabulate import tabulate
+
+from clbench.data.corpus import Corpus, TaskTexts
+from clbench.settings import Settings
+
+_CLASSES_SHOWN = 20
+
+
+def describe_data(corpus: Corpus, settings: Settings, count_tokens: Callable[[list[str]], list[int]]) -> str:
+    sample = corpus.sample(settings)
+    labels = {index: label for (_, label), index in corpus.classes.items()}
+    # Against every task's training rows: with one head, a leak from another task counts as much.
+    trained = {text for task in sample for text in task.train.texts}
+    rows, details = [], []
+    for task in sample:
+        test = task.test.texts if task.test else []
+        tokens = count_tokens(task.train.texts + test)
+        read = [len(scan.labels) for (name, _), scan in corpus.scans.items() if name == task.name]
+        counts = Counter(task.train.labels.tolist())
+        rows.append(
+            [
+                task.name,
+                f"{sum(read):,}",
+                f"{len(task.train.texts):,}",
+                f"{len(test):,}",
+                len(counts),
+                f"{fmean(tokens):.0f} / {median(tokens):.0f} / {max(tokens):,}",
+                f"{100 * fmean(count > settings.max_tokens for count in tokens):.1f}%",
+                f"{sum(text in trained for text in test):,}",
+            ]
+        )
+        shown = [f"{labels[index]}: {counts[index]:,}" for index in sorted(counts)[:_CLASSES_SHOWN]]
+        details.append(
+            f"Classes of {task.name}: {', '.join(shown)}{', ...' if len(counts) > _CLASSES_SHOWN else ''}"
+        )
+        details += _notes(corpus, task)
+    header = [
+        "Task",
+        "Rows read",
+        "Train",
+        "Test",
+        "Classes",
+        "Tokens: mean / median / most",
+        f"Cut at {settings.max_tokens}",
+        "Test texts in train",
+    ]
+    kind = "synthetic benchmark" if corpus.benchmark.synthetic else "benchmark"
+    total = f"The {kind} {corpus.benchmark.name} has {len(corpus.classes)} classes and {len(corpus.benchmark.task_orders)} order(s)."
+    return "\n".join(
+        [
+            tabulate(rows, header, disable_numparse=True),
+            "",
+            *details,
+            total,
+            f"Fingerprint: {corpus.fingerprint}",
+        ]
+    )
+
+
+def _notes(corpus: Corpus, task: TaskTexts) -> list[str]:
+    scans = {split: scan for (name, split), scan in corpus.scans.items() if name == task.name}
+    notes = [f"  {split}: {note}" for split, scan in scans.items() for note in scan.notes]
+    return notes if "test" in scans else [*notes, "  test: held out from the training file"]

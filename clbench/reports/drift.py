@@ -1,0 +1,115 @@
+"""Comparing a retrained run with its record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from tabulate import tabulate
+
+from clbench.reports.formats import one_line
+from clbench.sweep.records import Record
+
+_COUNTS = ("optimizer_steps", "memory_reads", "memory_peak")
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    # In points of accuracy.
+    average: float
+    task: float
+    # As a share of the mean training loss.
+    loss: float
+
+
+# By whether the encoder is frozen. docs/results.md gives the measured noise behind them.
+TOLERANCES = {True: Tolerance(1.0, 2.0, 0.01), False: Tolerance(1.0, 2.0, 0.01)}
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    expected: float | None
+    obtained: float | None
+    tolerance: float
+
+    @property
+    def drifted(self) -> bool:
+        if self.expected is None or self.obtained is None:
+            return self.expected != self.obtained
+        return not abs(self.obtained - self.expected) <= self.tolerance + 1e-9
+
+    def cells(self) -> list[str]:
+        figures = [
+            "unknown" if value is None else f"{value:.6g}"
+            for value in (self.expected, self.obtained, self.tolerance)
+        ]
+        return [self.name, *figures, "DRIFT" if self.drifted else "ok"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """About one run, or about one file that is derived from records."""
+
+    subject: str
+    measures: list[Measure]
+    problem: str | None = None
+
+    @property
+    def failure(self) -> str | None:
+        drifts = [
+            "{}: expected {}, obtained {}, tolerance {}".format(*measure.cells())
+            for measure in self.measures
+            if measure.drifted
+        ]
+        return self.problem or "; ".join(drifts) or None
+
+
+def compare_runs(old: Record, new: Record | None) -> Finding:
+    size = old.identity.config.settings["train_size"]
+    subject = old.title + (f", {size:,} rows" if isinstance(size, int) else "")
+    if new is None:
+        return Finding(subject, [], "the run failed")
+    before, after = old.result, new.result
+    allowed = TOLERANCES[bool(old.identity.config.settings["frozen"])]
+    measures = [Measure("average", before.average, after.average, allowed.average)]
+    measures += [
+        Measure(f"acc_{task}", value, after.accuracy[task], allowed.task)
+        for task, value in before.accuracy.items()
+    ]
+    measures.append(
+        Measure("mean_loss", before.mean_loss, after.mean_loss, allowed.loss * abs(before.mean_loss))
+    )
+    return Finding(
+        subject,
+        measures + [Measure(name, getattr(before, name), getattr(after, name), 0) for name in _COUNTS],
+    )
+
+
+def describe_findings(findings: Sequence[Finding]) -> str:
+    """Each run's average, and whatever drifted."""
+    rows = [
+        [finding.subject, *measure.cells()]
+        for finding in findings
+        for measure in finding.measures
+        if measure.drifted or measure.name == "average"
+    ]
+    failed = sum(finding.failure is not None for finding in findings)
+    lines = [
+        tabulate(rows, ["Run", "Figure", "Expected", "Obtained", "Tolerance", ""], disable_numparse=True)
+    ]
+    lines += [f"FAILED {finding.subject}: {finding.problem}" for finding in findings if finding.problem]
+    return "\n".join([*lines, f"{len(findings) - failed} passed, {failed} failed"])
+
+
+def to_junit(findings: Sequence[Finding]) -> str:
+    failures = sum(finding.failure is not None for finding in findings)
+    suite = ElementTree.Element(
+        "testsuite", name="clbench check", tests=str(len(findings)), failures=str(failures)
+    )
+    for finding in findings:
+        kind = "clbench.runs" if finding.measures else "clbench.files"
+        case = ElementTree.SubElement(suite, "testcase", classname=kind, name=one_line(finding.subject))
+        if finding.failure:
+            ElementTree.SubElement(case, "failure", message=one_line(finding.failure))
+    ElementTree.indent(suite)
+    return ElementTree.tostring(suite, encoding="unicode", xml_declaration=True) + "\n"

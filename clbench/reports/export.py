@@ -1,0 +1,65 @@
+"""Records as rows, one a run."""
+
+import csv
+import io
+from typing import Any
+
+from clbench.reports.formats import csv_text
+from clbench.sweep.records import Record
+
+_LEADING = (
+    "run_id",
+    "benchmark",
+    "profile",
+    "method",
+    "variant",
+    "train_size",
+    "split",
+    "order",
+    "seed",
+    "average",
+)
+_COUNTS = ("optimizer_steps", "memory_reads", "memory_peak", "seconds")
+_TRAILING = ("status", "synthetic", "test_size", "encoder", "data_fingerprint")
+
+
+def run_row(record: Record, variant: str, status: str) -> dict[str, Any]:
+    run, outcome = record.identity, record.outcome
+    row = run.config.settings | {
+        "run_id": record.run_id,
+        "benchmark": record.benchmark.name,
+        "profile": record.profile,
+        "method": record.method.name,
+        "variant": variant,
+        "split": run.split,
+        "order": run.order,
+        "seed": run.seed,
+        "status": status,
+        "synthetic": record.benchmark.synthetic,
+        "data_fingerprint": run.data,
+    }
+    if outcome:
+        row["average"] = outcome.average
+        row |= {f"acc_{task}": outcome.accuracy[task] for task in record.benchmark.tasks}
+        row |= {key: getattr(outcome, key) for key in _COUNTS}
+    return row
+
+
+def columns_of(rows: list[dict[str, Any]]) -> list[str]:
+    present = [key for row in rows for key in row]
+    return list(
+        dict.fromkeys(
+            [*_LEADING, *(key for key in present if key.startswith("acc_")), *_COUNTS, *_TRAILING, *present]
+        )
+    )
+
+
+def rows_to_csv(rows: list[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns_of(rows), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(
+        {key: csv_text(value) if isinstance(value, str) else value for key, value in row.items()}
+        for row in rows
+    )
+    return text.getvalue()

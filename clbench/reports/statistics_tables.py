@@ -1,0 +1,145 @@
+"""The tables that the paper lacks: all-seed statistics, and paired comparisons."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from clbench.errors import unknown
+from clbench.reports.captions import provenance
+from clbench.reports.inference import (
+    Estimate,
+    backward_transfer,
+    by_seed,
+    forgetting,
+    holm,
+    mean_of,
+    paired_difference,
+)
+from clbench.reports.results import BEST_RUNS, Results
+from clbench.reports.table import DASH, Block, Entry, Row, Table, signed
+from clbench.sweep.records import Config, Record
+
+DEFAULT_VERSUS = "maml-cl-all"
+_UNIT = "Intervals are Student's, over seeds: each seed's runs are averaged over the orders first, because they share their shuffles."
+
+
+def scores_of(
+    results: Results, config: Config | None, orders: Sequence[int], want: bool = True
+) -> dict[tuple[int, int], float]:
+    cells = [results.cell(config, order, want) for order in orders]
+    return {
+        (run.identity.order, run.identity.seed): run.result.average for cell in cells for run in cell.runs
+    }
+
+
+def interval_text(estimate: Estimate, comparisons: int = 1) -> str:
+    interval = estimate.interval(comparisons)
+    return DASH if interval is None else f"[{interval[0]:.2f}, {interval[1]:.2f}]"
+
+
+def statistics(results: Results) -> Table:
+    header = [
+        "Method",
+        "Mean",
+        "95% interval",
+        "Best-3 gain",
+        "Forgetting",
+        "Backward transfer",
+        "Worst order",
+    ]
+    header += ["Rows stored", "Seconds a run", "Orders × seeds"]
+    rows = []
+    for config, asked in results.rows:
+        texts = _describe(results, config, asked) or [DASH] * (len(header) - 1)
+        rows.append(Row([results.label(config.method, config)], [Entry(text) for text in texts]))
+    notes = [
+        _UNIT + " They cover the choice of seed, not the choice of rows.",
+        f"Best-3 gain is how far taking each order's best {BEST_RUNS} seeds, as the paper does, raises the mean.",
+        "With a(t, j) the accuracy on task j after task t of T, and means taken over j < T: forgetting is the mean of "
+        "max(a(j, j), ..., a(T-1, j)) - a(T, j), and backward transfer the mean of a(T, j) - a(j, j). "
+        f"Both use a fixed sample of up to {results.grid.experiment['curve_size']:,} test rows a task.",
+    ]
+    caption = f"Accuracy (%) over all seeds, with no selection. {provenance(results)}"
+    return Table("statistics", "All-seed statistics", caption, header, [Block(rows)], notes)
+
+
+def _describe(results: Results, config: Config, asked: bool) -> list[str] | None:
+    scores = scores_of(results, config, results.orders, asked)
+    if (mean := mean_of(scores)) is None:
+        return None
+    orders = sorted({order for order, _ in scores})
+    columns = dict(zip(orders, zip(*by_seed(scores), strict=True), strict=True))
+    best = fmean(fmean(sorted(column)[-BEST_RUNS:]) for column in columns.values())
+    worst = min(orders, key=lambda order: fmean(columns[order]))
+    runs = [run for order in orders for run in results.cell(config, order, want=False).runs]
+    runs = [run for run in runs if all((order, run.identity.seed) in scores for order in orders)]
+    matrices = [matrix for run in runs if (matrix := _matrix(run))]
+    return [
+        f"{mean.value:.2f}",
+        interval_text(mean),
+        signed(best - mean.value),
+        f"{fmean(map(forgetting, matrices)):.2f}" if matrices else DASH,
+        signed(fmean(map(backward_transfer, matrices))) if matrices else DASH,
+        f"{fmean(columns[worst]):.2f} (order {worst})",
+        f"{max(run.result.memory_peak for run in runs):,}",
+        f"{fmean(run.result.seconds for run in runs):.1f}",
+        f"{mean.orders} × {mean.seeds}",
+    ]
+
+
+def _matrix(run: Record) -> list[list[float]] | None:
+    tasks, curve = run.identity.tasks, run.result.curve
+    return (
+        [[stage[task] for task in tasks] for stage in curve]
+        if run.method.continual and len(curve) == len(tasks) > 1
+        else None
+    )
+
+
+def comparisons(results: Results, versus: str = DEFAULT_VERSUS) -> Table:
+    if versus not in results.methods and versus != DEFAULT_VERSUS:
+        raise unknown("method", versus, results.methods)
+    reference = results.config(versus)
+    theirs = scores_of(results, reference, results.orders)
+    others = [
+        (config, asked) for config, asked in results.rows if reference is None or config.key != reference.key
+    ]
+    estimates = [
+        paired_difference(scores_of(results, config, results.orders, asked), theirs)
+        for config, asked in others
+    ]
+    tested = {
+        index: p
+        for index, estimate in enumerate(estimates)
+        if estimate and (p := estimate.p_value()) is not None
+    }
+    adjusted = dict(zip(tested, holm(list(tested.values())), strict=True))
+    rows = []
+    for index, ((config, _), estimate) in enumerate(zip(others, estimates, strict=True)):
+        texts = [DASH] * 4
+        if estimate:
+            p_value = (
+                DASH
+                if index not in adjusted
+                else "< 0.001"
+                if adjusted[index] < 0.001
+                else f"{adjusted[index]:.3f}"
+            )
+            texts = [
+                signed(estimate.value),
+                interval_text(estimate, max(len(tested), 1)),
+                p_value,
+                f"{estimate.orders} × {estimate.seeds}",
+            ]
+        rows.append(Row([results.label(config.method, config)], [Entry(text) for text in texts]))
+    caption = f"Each method's accuracy minus that of {results.label(versus, reference)}, paired by order and seed. {provenance(results)}"
+    notes = [
+        f"{_UNIT} For the {len(tested)} comparisons, they have Bonferroni's correction, and the p-values Holm's."
+    ]
+    return Table(
+        "comparisons",
+        "Paired comparisons",
+        caption,
+        ["Method", "Difference", "95% interval", "p", "Orders × seeds"],
+        [Block(rows)],
+        notes,
+    )

@@ -1,0 +1,79 @@
+"""A table before it has a format. All of its text is plain: each format escapes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+
+from clbench.reports.results import Cell
+
+DASH = "–"
+
+
+@dataclass
+class Entry:
+    text: str
+    # The number that is compared, for the best in a column and with the paper.
+    value: float | None = None
+    bold: bool = False
+    competes: bool = True
+    # Which figure of the paper's row it corresponds to.
+    slot: int | None = None
+
+
+@dataclass
+class Row:
+    labels: list[str]
+    entries: list[Entry]
+    # The same row in the paper's table.
+    key: str = ""
+
+
+@dataclass
+class Block:
+    rows: list[Row]
+    # Headings of its own, for a block whose columns differ from the first's.
+    header: list[str] | None = None
+
+
+@dataclass
+class Table:
+    name: str
+    title: str
+    caption: str
+    header: list[str]
+    blocks: list[Block]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for block in self.blocks for row in block.rows]
+
+    @property
+    def label_columns(self) -> int:
+        return len(self.rows[0].labels) if self.rows else 1
+
+
+def mean_and_deviation(values: Sequence[float]) -> str:
+    return f"{fmean(values):.2f}" + (f" ± {stdev(values):.2f}" if len(values) > 1 else "")
+
+
+def signed(value: float) -> str:
+    return f"{round(value, 2) + 0.0:+.2f}"
+
+
+def shortfall(cells: Sequence[Cell]) -> str:
+    """The mark of a figure that lacks runs."""
+    runs, expected = sum(len(cell.runs) for cell in cells), sum(cell.expected for cell in cells)
+    failed = sum(cell.failed for cell in cells)
+    parts = [f"{runs}/{expected}"] * (0 < runs < expected) + [f"{failed} failed"] * (failed > 0)
+    return f" [{', '.join(parts)}]" if parts else ""
+
+
+def bold_the_best(rows: Sequence[Row]) -> None:
+    """In each column. Figures that print alike are all bold."""
+    for column in zip(*(row.entries for row in rows), strict=True):
+        shown = [
+            (round(entry.value, 2), entry) for entry in column if entry.competes and entry.value is not None
+        ]
+        for value, entry in shown:
+            entry.bold = value == max(value for value, _ in shown)
