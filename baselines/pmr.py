@@ -1,11 +1,12 @@
 from typing import Literal
 
-from clbench.baselines.prototypes import PrototypeStrategy
 from torch import Tensor
+
+from clbench.baselines.prototypes import PrototypeStrategy
 
 
 class Pmr(PrototypeStrategy):
-    """Prototype-guided memory replay (Ho et al., 2021): on the sparse schedule, all of memory is the query."""
+    """Prototype-guided memory replay (Ho et al., 2021): all of memory is the sparse replay's query."""
 
     name = "pmr"
     label = "PMR"

@@ -9,7 +9,7 @@ from clbench import Strategy
 
 
 class Slda(Strategy):
-    """Streaming linear discriminant analysis (Hayes and Kanan, 2020) on the frozen encoder. It stores no rows."""
+    """Streaming linear discriminant analysis (Hayes and Kanan, 2020) on the frozen encoder."""
 
     name = "slda"
     label = "SLDA"

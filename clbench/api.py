@@ -65,7 +65,7 @@ def load_results(
     failed: bool = False,
     outdated: bool = False,
 ) -> pd.DataFrame:
-    """The current, finished, test-split runs of a folder, as `clbench export` gives them. The flags add others."""
+    """The current, finished, test-split runs of a folder, as in `clbench export`. Flags add others."""
     request = Request(benchmark, profile, results=results, methods_dirs=_folders(methods_dir))
     return _frame(export_rows(request, validation, failed, outdated))
 

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from clbench.baselines.prototypes import Count, PrototypeStrategy
 from torch import Tensor
+
+from clbench.baselines.prototypes import Count, PrototypeStrategy
 
 
 class MamlClAll(PrototypeStrategy):

@@ -1,1 +1,24 @@
-def bench() -> None: ...
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from clbench.cli.options import with_shared_options
+
+if TYPE_CHECKING:
+    from clbench.sweep.experiment import Request
+
+
+@with_shared_options
+def bench(
+    request: "Request",
+    rows: Annotated[int | None, Option(min=1, metavar="N", help="Rows of each task to time.")] = None,
+    repeats: Annotated[
+        int | None, Option(min=1, metavar="N", help="Rounds, of which the fastest counts.")
+    ] = None,
+) -> None:
+    """Time the harness against a plain PyTorch loop on the same rows."""
+    from clbench.bench.compare import compare
+    from clbench.sweep.sweep import open_experiment
+
+    with open_experiment(request, trains=True) as experiment:
+        print(compare(experiment, rows, repeats))

@@ -92,9 +92,8 @@ def make_execution(
         "minutes": time_limit,
     }
     options |= {"memory_gb": memory, "concurrency": concurrency, "runs_per_job": runs_per_job}
-    given = {key: value for key, value in options.items() if value is not None} | (
-        {"wait": False} if no_wait else {}
-    )
+    options["wait"] = False if no_wait else None
+    given = {key: value for key, value in options.items() if value is not None}
     if given and backend != "slurm":
         raise InputError("Slurm's options, such as --partition and --no-wait, need --backend slurm")
     return Execution(jobs, tensorboard, Slurm(**given) if backend == "slurm" else None)

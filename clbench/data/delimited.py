@@ -4,6 +4,7 @@ import csv
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from clbench.data.rows import MAX_FIELD_CHARACTERS
 from clbench.data.text_files import open_text
@@ -58,7 +59,7 @@ def _rate(opening: list[str], delimiter: str, opens: Callable[[list[str]], int])
 
 
 def _reader(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool) -> Iterator[list[str]]:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     return csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=True)
 
 

@@ -51,7 +51,8 @@ def describe_data(corpus: Corpus, settings: Settings, count_tokens: Callable[[li
         "Test texts in train",
     ]
     kind = "synthetic benchmark" if corpus.benchmark.synthetic else "benchmark"
-    total = f"The {kind} {corpus.benchmark.name} has {len(corpus.classes)} classes and {len(corpus.benchmark.task_orders)} order(s)."
+    orders = len(corpus.benchmark.task_orders)
+    total = f"The {kind} {corpus.benchmark.name} has {len(corpus.classes)} classes and {orders} order(s)."
     return "\n".join(
         [
             tabulate(rows, header, disable_numparse=True),

@@ -1,4 +1,4 @@
-"""The text of the `demo` benchmark: short, noisy phrases of real words, so that a pretrained encoder helps."""
+"""The text of the `demo` benchmark: short, noisy phrases of real words, which a pretrained encoder knows."""
 
 import random
 from collections.abc import Iterator, Sequence

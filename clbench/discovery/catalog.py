@@ -125,7 +125,7 @@ def _entry_point_sources(problems: list[str]) -> list[Source]:
         top, *inner = entry.module.split(".")
         # Only the top package is looked up: finding a submodule would import its parents.
         spec = importlib.util.find_spec(top)
-        places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+        places = (spec.submodule_search_locations or [str(spec.origin)]) if spec else []
         root = Path(str(next(iter(places), ""))).parent
         module = root.joinpath(top, *inner)
         path = next(

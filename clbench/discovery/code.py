@@ -4,15 +4,14 @@ import ast
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import clbench.baselines
-import clbench.methods
 from clbench.files import digest
 
 BUILT_IN_FOLDERS = {
-    package.__name__: Path(package.__path__[0]).resolve() for package in (clbench.baselines, clbench.methods)
+    name: Path(import_module(name).__path__[0]).resolve() for name in ("clbench.baselines", "clbench.methods")
 }
 
 

@@ -18,7 +18,7 @@ _library_modules: set[str] = set()
 
 
 def import_source(source: Source, files: list[Path]) -> types.ModuleType:
-    """Imports a dropped-in file and its helpers afresh, so that their variables carry nothing between runs."""
+    """Imports a dropped-in file and its helpers afresh, so that no variable outlives a run."""
     global _folder, _files
     for name in _own_modules():
         del sys.modules[name]

@@ -40,10 +40,8 @@ def attend(qkv: Tensor, packing: Packing) -> Tensor:
 
 
 def attend_by_length(qkv: Tensor, packing: Packing) -> Tensor:
-    contexts = [
-        functional.scaled_dot_product_attention(*group.permute(2, 0, 3, 1, 4).unbind())
-        for group in packing.split(qkv)
-    ]
+    groups = [group.permute(2, 0, 3, 1, 4).unbind() for group in packing.split(qkv)]
+    contexts = [functional.scaled_dot_product_attention(query, key, value) for query, key, value in groups]
     return torch.cat([context.transpose(1, 2).flatten(0, 1) for context in contexts]).flatten(1)
 
 
@@ -69,7 +67,7 @@ def attend_masked(qkv: Tensor, packing: Packing) -> Tensor:
 
 
 def pool(probes: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
-    """For each of (sequences, heads, width) probes, its sequence's tokens weighted by softmax(probe . token)."""
+    """For (sequences, heads, width) probes, each sequence's tokens weighted by softmax(probe . token)."""
     if tokens.device.type != "cpu":
         return pool_masked(probes, tokens, packing)
     by_length = zip(probes.split([count for count, _ in packing.groups]), packing.split(tokens), strict=True)

@@ -51,7 +51,7 @@ def build_table(
     if compare_paper:
         if not has_papers_tasks(results):
             raise InputError(
-                f"the paper has no figures for the tasks of {results.benchmark.name}; leave --compare-paper out"
+                f"the paper has no figures for {results.benchmark.name}; leave --compare-paper out"
             )
         table = beside_paper(table, results)
     table.name += "-all-seeds" * results.all_seeds + "-compare-paper" * compare_paper

@@ -95,9 +95,10 @@ def claims(results: Results) -> Table:
             Row([claim, verdict, deciding.name if deciding else DASH], [Entry(text) for text in figures])
         )
     notes = [
-        "A claim holds if every one of its intervals lies on the claimed side, and does not hold if one lies wholly on "
-        "the other. A claim's intervals hold together at 95% (Bonferroni). They are paired, over all seeds, with the "
-        "seed as the unit. The claims on memory size, query editing and selection use order 1, as the paper does.",
+        "A claim holds if every one of its intervals lies on the claimed side, and does not hold if one "
+        "lies wholly on the other. A claim's intervals hold together at 95% (Bonferroni). They are paired, "
+        "over all seeds, with the seed as the unit. The claims on memory size, query editing and selection "
+        "use order 1, as the paper does.",
         *([differences_from_paper(results)] if has_papers_tasks(results) else []),
     ]
     header = ["Claim", "Verdict", "Deciding figure", "Points", "95% interval"]

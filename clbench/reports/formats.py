@@ -29,7 +29,9 @@ _LATEX = {
     "—": r"\textemdash{}",
     **{
         letter: f"\\{command}{{}}"
-        for letter, command in zip("ßæÆœŒøØłŁ", ["ss", "ae", "AE", "oe", "OE", "o", "O", "l", "L"], strict=True)
+        for letter, command in zip(
+            "ßæÆœŒøØłŁ", ["ss", "ae", "AE", "oe", "OE", "o", "O", "l", "L"], strict=True
+        )
     },
 }
 _ACCENTS = dict(
@@ -67,7 +69,7 @@ def _latex_character(character: str, following: str) -> str:
         return character
     if character in _LATEX or character.isascii():
         return _LATEX.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     # XeLaTeX and LuaLaTeX set any character. pdfLaTeX would stop, so it gets the code point.
@@ -113,6 +115,7 @@ def to_latex(table: Table) -> str:
         body.append("\\midrule")
         for is_heading, cells in lines:
             body += [" & ".join(cells) + " \\\\", *["\\midrule"] * is_heading]
+    caption = latex_text(" ".join([table.caption, *table.notes]))
     columns = "l" * table.label_columns + "r" * (len(table.header) - table.label_columns)
     return "\n".join(
         [
@@ -127,7 +130,7 @@ def to_latex(table: Table) -> str:
             *body,
             "\\bottomrule",
             "\\end{tabular}}",
-            f"\\caption[{{{latex_text(table.title)}}}]{{{latex_text(' '.join([table.caption, *table.notes]))}}}",
+            f"\\caption[{{{latex_text(table.title)}}}]{{{caption}}}",
             f"\\label{{tab:clbench-{table.name}}}",
             "\\end{table*}\n",
         ]

@@ -46,7 +46,7 @@ class Estimate:
 
 
 def by_seed(scores: Scores) -> list[list[float]]:
-    """Each seed's scores over the orders. A seed that lacks an order is left out: it would not be comparable."""
+    """Each seed's scores over the orders. A seed that lacks one is not comparable, so it is left out."""
     orders, seeds = (sorted({key[part] for key in scores}) for part in (0, 1))
     return [
         [scores[order, seed] for order in orders]
@@ -98,7 +98,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def forgetting(matrix: Sequence[Sequence[float]]) -> float:
-    """`matrix[t][j]` is the accuracy on the stream's task j after task t. The mean fall from each task's peak."""
+    """`matrix[t][j]` is the accuracy on task j after task t. The mean fall from each task's peak."""
     last = len(matrix) - 1
     return fmean(max(row[task] for row in matrix[task:last]) - matrix[last][task] for task in range(last))
 

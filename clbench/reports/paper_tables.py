@@ -162,7 +162,8 @@ def table8(results: Results) -> Table:
         for (name, config), last in zip(configs.items(), overall, strict=True)
     ]
     bold_the_best(rows)
-    what = f"Accuracy (%) on the full training set, with {results.memory_sizes[1]} stored samples for every method: mean"
+    size = results.memory_sizes[1]
+    what = f"Accuracy (%) on the full training set, with {size} stored samples for every method: mean"
     return _table(
         results,
         8,
@@ -201,7 +202,8 @@ def _table(
 def _no_full_set(results: Results) -> str:
     if results.full_size is None:
         return "This benchmark names no full training set (the setting full_size)."
-    return f"The full set needs {results.full_size:,} training rows a task, and this data has {results.data.available:,}."
+    needed, available = results.full_size, results.data.available
+    return f"The full set needs {needed:,} training rows a task, and this data has {available:,}."
 
 
 def _row_notes(results: Results) -> list[str]:

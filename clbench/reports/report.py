@@ -42,7 +42,8 @@ class Report:
             parts += [f"## {heading}\n", *map(to_markdown, tables)]
         parts += ["## Figures\n"] * bool(self.pictures)
         parts += [
-            f"**{picture.title}.** {markdown_text(picture.caption)}\n\n![{picture.title}]({picture.name}.png)\n"
+            f"**{picture.title}.** {markdown_text(picture.caption)}\n\n"
+            f"![{picture.title}]({picture.name}.png)\n"
             for picture in self.pictures
         ]
         return "\n".join(parts)
@@ -75,8 +76,10 @@ def build_report(results: Results) -> Report:
         sections["Beside the paper"] = [build_table(name, results, compare_paper=True) for name in filled]
     finished = sum(record.outcome is not None for record in results.records)
     failed = len(results.records) - finished
-    summary = f"{provenance(results)} {finished:,} finished run(s){f' and {failed} failed' if failed else ''}; a dash has none."
-    title = f"clbench: {results.benchmark.name}{' (synthetic)' if results.benchmark.synthetic else ''}, profile {results.profile}"
+    runs = f"{finished:,} finished run(s)" + (f" and {failed} failed" if failed else "")
+    summary = f"{provenance(results)} {runs}; a dash has none."
+    name = results.benchmark.name + " (synthetic)" * results.benchmark.synthetic
+    title = f"clbench: {name}, profile {results.profile}"
     return Report(
         title, summary, {heading: tables for heading, tables in sections.items() if tables}, draw_all(results)
     )

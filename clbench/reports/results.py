@@ -99,16 +99,15 @@ class Results:
 
     @cached_property
     def rows(self) -> list[tuple[Config, bool]]:
-        """The rows of Tables 1 and 2, each with whether it was asked for: default rows, then their variants."""
+        """The rows of Tables 1 and 2, each with whether it was asked for. Variants follow their default."""
         experiment = self.grid.experiment
         stored: dict[str, list[Config]] = {}
         for record in self.records:
             run = record.identity
-            if run.seed in self.seeds and all(
-                run.config.settings.get(key) == experiment[key] for key in EXPERIMENT_KEYS
-            ):
-                if run.order != 1 or run.config.key not in self._ablations:
-                    stored.setdefault(run.config.method, []).append(run.config)
+            belongs = all(run.config.settings.get(key) == experiment[key] for key in EXPERIMENT_KEYS)
+            is_ablation = run.order == 1 and run.config.key in self._ablations
+            if run.seed in self.seeds and belongs and not is_ablation:
+                stored.setdefault(run.config.method, []).append(run.config)
         rows = []
         for name in sorted(self.only or self.methods, key=table_position):
             default, asked = self.grid.default(self.methods[name]), self.grid.asked(self.methods[name])

@@ -19,7 +19,10 @@ from clbench.reports.table import DASH, Block, Entry, Row, Table, signed
 from clbench.sweep.records import Config, Record
 
 DEFAULT_VERSUS = "maml-cl-all"
-_UNIT = "Intervals are Student's, over seeds: each seed's runs are averaged over the orders first, because they share their shuffles."
+_UNIT = (
+    "Intervals are Student's, over seeds: each seed's runs are averaged over the orders first, "
+    "because they share their shuffles."
+)
 
 
 def scores_of(
@@ -53,9 +56,10 @@ def statistics(results: Results) -> Table:
         rows.append(Row([results.label(config.method, config)], [Entry(text) for text in texts]))
     notes = [
         _UNIT + " They cover the choice of seed, not the choice of rows.",
-        f"Best-3 gain is how far taking each order's best {BEST_RUNS} seeds, as the paper does, raises the mean.",
-        "With a(t, j) the accuracy on task j after task t of T, and means taken over j < T: forgetting is the mean of "
-        "max(a(j, j), ..., a(T-1, j)) - a(T, j), and backward transfer the mean of a(T, j) - a(j, j). "
+        f"Best-3 gain is what taking each order's best {BEST_RUNS} seeds adds to the mean.",
+        "With a(t, j) the accuracy on task j after task t of T, and means taken over j < T: "
+        "forgetting is the mean of max(a(j, j), ..., a(T-1, j)) - a(T, j), "
+        "and backward transfer the mean of a(T, j) - a(j, j). "
         f"Both use a fixed sample of up to {results.grid.experiment['curve_size']:,} test rows a task.",
     ]
     caption = f"Accuracy (%) over all seeds, with no selection. {provenance(results)}"
@@ -131,9 +135,11 @@ def comparisons(results: Results, versus: str = DEFAULT_VERSUS) -> Table:
                 f"{estimate.orders} × {estimate.seeds}",
             ]
         rows.append(Row([results.label(config.method, config)], [Entry(text) for text in texts]))
-    caption = f"Each method's accuracy minus that of {results.label(versus, reference)}, paired by order and seed. {provenance(results)}"
+    label = results.label(versus, reference)
+    caption = f"Each method's accuracy minus that of {label}, paired by order and seed. {provenance(results)}"
     notes = [
-        f"{_UNIT} For the {len(tested)} comparisons, they have Bonferroni's correction, and the p-values Holm's."
+        f"{_UNIT} For the {len(tested)} comparisons, "
+        "they have Bonferroni's correction, and the p-values Holm's."
     ]
     return Table(
         "comparisons",

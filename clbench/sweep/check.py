@@ -68,7 +68,8 @@ def _on_this_data(experiment: Experiment, store: Store) -> list[Record]:
     advice = "To guard results on your own data, train them and use --against with your results folder."
     if not experiment.corpus.is_local and all(record.data.origin == "local" for record in records):
         raise InputError(
-            f"these records come from local files, and a download would give other rows; pass --data.\n{advice}"
+            f"these records come from local files, and a download would give other rows; "
+            f"pass --data.\n{advice}"
         )
     if not (same := [record for record in records if record.identity.data == experiment.data.fingerprint]):
         raise InputError(

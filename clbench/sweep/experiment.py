@@ -56,7 +56,7 @@ def profile_name(given: str | None) -> str:
 
 class Experiment:
     def __init__(self, request: Request, trains: bool) -> None:
-        """One that only reads downloads nothing, and takes what it cannot see from the last sweep's manifest."""
+        """One that only reads downloads nothing, and takes what it cannot see from the manifest."""
         self.request, self.trains = request, trains
         self.profile = profile_name(request.profile)
         self.benchmark = load_benchmark(request.benchmark or DEFAULT_BENCHMARK)
@@ -119,7 +119,8 @@ class Experiment:
         )
         split = ", validation split" if self.request.validation else ""
         say(
-            f"Profile {self.profile}, encoder {', '.join(self._encoders)}, benchmark {self.benchmark.name}{data}{split}{hint}"
+            f"Profile {self.profile}, encoder {', '.join(self._encoders)}, "
+            f"benchmark {self.benchmark.name}{data}{split}{hint}"
         )
 
     def orders(self, given: Numbers | None) -> list[int]:

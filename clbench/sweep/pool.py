@@ -72,7 +72,7 @@ class _Worker:
 
 
 class Pool:
-    """Jobs are named as "module:function", so that the parent need not import torch. Workers start on demand."""
+    """Jobs are named as "module:function", so that the parent need not import torch."""
 
     def __init__(self, size: int = 1, environment: Mapping[str, str] = TUNED_ENVIRONMENT) -> None:
         self.size = size

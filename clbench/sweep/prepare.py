@@ -103,7 +103,7 @@ def build_inputs(
         TaskInputs(
             task.name,
             inputs(task.train),
-            task.test and inputs(task.test),
+            inputs(task.test) if task.test else None,
             task.held_out,
             _text_file(task.train),
         )

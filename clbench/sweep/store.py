@@ -147,9 +147,8 @@ class Store:
             except InputError:
                 raise
             except ValueError:
-                warn(
-                    f"{path} is damaged; {'its run will be trained again' if set_aside_damaged else 'it is left out'}"
-                )
+                fate = "its run will be trained again" if set_aside_damaged else "it is left out"
+                warn(f"{path} is damaged; {fate}")
                 if set_aside_damaged:
                     with suppress(FileNotFoundError):
                         path.replace(path.with_suffix(".damaged"))

@@ -28,6 +28,7 @@ def main() -> None:
         while True:
             target, arguments = connection.recv()
             module, _, function = target.partition(":")
+            reply: tuple[object, Exception | None]
             try:
                 reply = (getattr(import_module(module), function)(*arguments), None)
             except (InputError, OSError) as error:

@@ -46,12 +46,12 @@ class _WatchedRun(Run):
     def _enforce_budget(self) -> None:
         """The budget is a check of its own."""
 
-    def _score(self, number: int, whole: bool) -> None:
+    def score(self, number: int, whole: bool) -> None:
         if not (whole or self.scores_midway):
             self.progress.scores.append([0, 0])
             return
         before = self.weights()
-        super()._score(number, whole)
+        super().score(number, whole)
         self.moved |= not torch.equal(before, self.weights())
 
 

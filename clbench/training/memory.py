@@ -32,7 +32,7 @@ class Memory:
         return self._size
 
     def add(self, x: Tensor, y: Tensor, *extra: Tensor, rule: WriteRule = "reservoir") -> None:
-        """Offers rows. A full class keeps a uniform sample of all it was offered, or with `ring` the latest."""
+        """Offers rows. A full class keeps a uniform sample of those offered, or with `ring` the latest."""
         if self.per_class is None:
             self._write(slice(self._size, self._size + len(y)), self._size + len(y), (x, y, *extra))
             return

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from torch import nn
 
 from clbench.models.chunks import Limits
 from clbench.models.classifier import Classifier
@@ -47,7 +48,6 @@ class Progress:
 def build_strategy(
     method: type[Strategy], job: RunJob, data: Data, limits: Limits | None = None, loggers: Sequence[Any] = ()
 ) -> Strategy:
-    """Also seeds the global generators for the run."""
     settings, device = job.settings, torch.device(job.device)
     encoder, width = None, data.train[0].x.shape[1]
     if not settings.frozen:
@@ -55,11 +55,18 @@ def build_strategy(
 
         encoder = copy.deepcopy(load_encoder(job.encoder_folder, mean_pooled=False))
         encoder.limits, width = limits or Limits.default(device), encoder.width
-    seed_globals(derive_seed("head", job.seed))
-    hidden_width = settings.hidden_width if method.hidden_layer or settings.frozen else None
-    model = Classifier(encoder, width, hidden_width, job.classes, settings.precision == "bf16").to(device)
-    seed_globals(derive_seed("training", job.seed))
+    model = build_model(encoder, width, method.hidden_layer, job)
     return method(model=model, settings=settings, options=job.options, device=device, loggers=loggers)
+
+
+def build_model(encoder: nn.Module | None, width: int, hidden_layer: bool, job: RunJob) -> Classifier:
+    """Also seeds the global generators for the run."""
+    settings = job.settings
+    seed_globals(derive_seed("head", job.seed))
+    hidden_width = settings.hidden_width if hidden_layer or settings.frozen else None
+    model = Classifier(encoder, width, hidden_width, job.classes, settings.precision == "bf16")
+    seed_globals(derive_seed("training", job.seed))
+    return model.to(job.device)
 
 
 class Run:
@@ -106,7 +113,7 @@ class Run:
                 self._count_memory()
                 self._enforce_budget()
             while len(progress.scores) < finished * len(tests):
-                self._score(len(progress.scores) % len(tests), whole=finished == len(self._stream))
+                self.score(len(progress.scores) % len(tests), whole=finished == len(self._stream))
 
     def _count_memory(self) -> None:
         progress, memory = self.progress, self.strategy.memory
@@ -137,7 +144,7 @@ class Run:
         text = " ".join(self._data.train_texts[task][row] for task, row in places)
         return dict(sorted(Counter(Counter(re.findall(r"\w+", text.lower())).values()).items()))
 
-    def _score(self, number: int, whole: bool) -> None:
+    def score(self, number: int, whole: bool) -> None:
         strategy, progress, sample = self.strategy, self.progress, self._job.settings.curve_size
         test = self._data.test[number].take(slice(None if whole else sample))
         draw = ("test", self._job.seed, progress.tasks_trained, test.name)

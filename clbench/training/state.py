@@ -199,7 +199,8 @@ class StateKeeper:
             classes = [
                 v for v in vars(module).values() if isinstance(v, type) and v.__module__ == module.__name__
             ]
-            for holder in (module, *classes):
+            holders: list[Any] = [module, *classes]
+            for holder in holders:
                 for key, value in vars(holder).items():
                     is_code = callable(value) and not isinstance(value, nn.Module)
                     if is_code or key.startswith(("__", "_abc")) or isinstance(value, _UNCHANGING):

@@ -52,6 +52,11 @@ class Strategy(SupervisedTemplate):
     sparse_replay: ClassVar[bool] = False
     HOOKS: ClassVar[list[str]] = [*hooks_of(SupervisedPlugin), "after_stream_batch"]
 
+    mbatch: list[Tensor]
+    dataloader: Any
+    # None only where `build_optimizer` says so.
+    optimizer: Any
+
     def __init__(
         self,
         *,
@@ -61,7 +66,7 @@ class Strategy(SupervisedTemplate):
         device: torch.device,
         loggers: Sequence[Any] = (),
     ) -> None:
-        vars(self).update(options)
+        self.__dict__.update(options)
         self.settings = settings
         self.classes: int = model.head.out_features
         size = getattr(self, "memory_size", 0)
@@ -155,10 +160,10 @@ class Strategy(SupervisedTemplate):
     # The loops.
 
     def training_epoch(self, **kwargs: Any) -> None:
-        for self.mbatch in self.dataloader:
+        for batch in self.dataloader:
             if self._stop_training:
                 break
-            self._unpack_minibatch()
+            self._receive(batch)
             from_stream = self.mbatch[:2]
             self._iterate(**kwargs)
             self._offer(from_stream)
@@ -167,8 +172,8 @@ class Strategy(SupervisedTemplate):
     def eval_epoch(self, **kwargs: Any) -> None:
         self.prepare_to_predict()
         self._on_progress()
-        for self.mbatch in self.dataloader:
-            self._unpack_minibatch()
+        for batch in self.dataloader:
+            self._receive(batch)
             self._before_eval_iteration(**kwargs)
             self._before_eval_forward(**kwargs)
             self.mb_output = self.predict(self.mb_x)
@@ -176,6 +181,9 @@ class Strategy(SupervisedTemplate):
             self.loss = functional.cross_entropy(self.mb_output, self.mb_y)
             self._after_eval_iteration(**kwargs)
             self._on_progress()
+
+    def _receive(self, batch: Sequence[Tensor]) -> None:
+        self.mbatch = [to_device(column, self.device) for column in batch]
 
     def _iterate(self, **kwargs: Any) -> None:
         self._before_training_iteration(**kwargs)
@@ -255,9 +263,6 @@ class Strategy(SupervisedTemplate):
 
     def check_model_and_optimizer(self, **kwargs: Any) -> None:
         """Adam is never reset between tasks."""
-
-    def _unpack_minibatch(self) -> None:
-        self.mbatch = [to_device(column, self.device) for column in self.mbatch]
 
 
 class _NoEvaluator:

@@ -36,7 +36,7 @@ def shuffled(task: Task, seed: int) -> Task:
 
 
 def class_balanced(task: Task, rows_per_class: int) -> tuple[Task, list[int]]:
-    """Regroups a task into batches with equal rows of each class that has any left. Also gives their sizes."""
+    """Regroups a task into batches with equal rows of each class that has any left, and their sizes."""
     batch = torch.empty_like(task.y)
     for label in task.y.unique():
         rows = task.y == label
@@ -57,7 +57,8 @@ class Batches:
 
     def __iter__(self) -> Iterator[list[Tensor]]:
         start, self._start = self._start, 0
-        for self.position, batch in enumerate(self._batches[start:], start + 1):
+        for position, batch in enumerate(self._batches[start:], start + 1):
+            self.position = position
             yield list(batch)
 
 

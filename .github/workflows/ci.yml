@@ -1,0 +1,38 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cache/clbench
+            ~/.cache/huggingface
+          key: inputs-${{ hashFiles('constraints.txt', 'clbench/data/**', 'clbench/models/**') }}
+      - name: Install LaTeX
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq --no-install-recommends texlive-latex-base texlive-latex-recommended
+      - run: make lint
+      - run: make test
+      - run: make check ARGS="--junit check.xml"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: check
+          path: check.xml
+          if-no-files-found: ignore

@@ -1,0 +1,59 @@
+# Every target sets up .venv first. Variables: PROFILE, DATA, METHODS, and ARGS for any other option.
+PYTHON ?= python3
+VENV ?= .venv
+DATA ?= $(or $(CLBENCH_DATA),$(wildcard ../shared/data/reassembled))
+
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+ON_DATA := $(if $(DATA),--data "$(DATA)")
+OPTIONS := $(if $(PROFILE),--profile $(PROFILE)) $(if $(METHODS),--methods $(METHODS)) $(ARGS)
+TABLES := table1 table2 table3 table4 table5 table6 table8 table9
+
+.PHONY: help install demo tables $(TABLES) report test test-slurm lint check check-real
+
+help:
+	@echo "make demo        all six tables on synthetic text"
+	@echo "make table1      Table 1 on real data; also table2 ... table6, table8, table9, tables"
+	@echo "make report      every table, statistic and figure as one page"
+	@echo "make test        the tests; also lint, test-slurm"
+	@echo "make check       retrain published demo runs and compare; check-real does so on real data"
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	@$(BIN)/clbench tables --run --benchmark demo $(OPTIONS) --profile quick
+
+tables: $(READY)
+	@$(BIN)/clbench tables --run $(ON_DATA) $(OPTIONS)
+
+$(TABLES): table%: $(READY)
+	@$(BIN)/clbench tables $* --run $(ON_DATA) $(OPTIONS)
+
+report: tables
+	@$(BIN)/clbench report $(ON_DATA) $(OPTIONS)
+
+test: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-slurm: $(READY)
+	tests/slurm/with-cluster $(BIN)/python -m pytest -m slurm tests/slurm $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+check: $(READY)
+	$(BIN)/clbench check --benchmark demo --profile quick --orders 1 --seeds 0 $(OPTIONS)
+
+check-real: $(READY)
+ifeq ($(DATA),)
+	@echo "Nothing was checked: DATA does not name the data of the published records. See docs/results.md."
+else
+	$(BIN)/clbench check --benchmark maml-cl $(ON_DATA) --methods paper --orders 2 --seeds 0 $(OPTIONS)
+endif
