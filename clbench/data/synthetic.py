@@ -1,4 +1,7 @@
-"""The text of the `demo` benchmark: short, noisy phrases of real words, which a pretrained encoder knows."""
+"""The text of the `demo` benchmark: short, noisy phrases of real words, which a pretrained encoder knows.
+
+Reviews and headlines borrow each other's words. Without that overlap, no method would forget much.
+"""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -35,8 +38,6 @@ _TOPICS = [
     "shares profit merger investors bank earnings inflation retailer stocks tariff dividend exports",
     "software satellite processor genome browser robot telescope network laboratory chip algorithm fossil",
 ]
-_NEWS_VERBS = "follows delays boosts faces surprises joins threatens changes"
-_NEWS_ENDINGS = "today again overnight soon abroad unexpectedly"
 # How often a word points at the wrong class.
 _NOISE = 0.3
 
@@ -81,13 +82,17 @@ def _review(rng: random.Random, kind: str, stars: int) -> str:
 
     things, aspects = (words.split() for words in _REVIEWED[kind])
     first, second = (f"{verdict()} {_pick(rng, aspects)}" for _ in range(2))
-    return f"{verdict()} {_pick(rng, things)} with {first} and {second}"
+    return f"{_news_word(rng)} {verdict()} {_pick(rng, things)} with {first} and {second} {_news_word(rng)}"
+
+
+def _news_word(rng: random.Random) -> str:
+    return _pick(rng, _pick(rng, _TOPICS).split())
 
 
 def _headline(rng: random.Random, topic: int) -> str:
     words = [
-        _pick(rng, (_pick(rng, _TOPICS) if rng.random() < _NOISE else _TOPICS[topic]).split())
-        for _ in range(4)
+        _news_word(rng) if rng.random() < _NOISE else _pick(rng, _TOPICS[topic].split()) for _ in range(4)
     ]
-    verb, ending = _pick(rng, _NEWS_VERBS.split()), _pick(rng, _NEWS_ENDINGS.split())
-    return f"{words[0]} {words[1]} {verb} {words[2]} {words[3]} {ending}"
+    tones = [_pick(rng, _pick(rng, _VERDICTS).split()) for _ in range(2)]
+    aspect = _pick(rng, _pick(rng, list(_REVIEWED.values()))[1].split())
+    return f"{words[0]} {tones[0]} {words[1]} with {words[2]} and {tones[1]} {aspect} {words[3]}"

@@ -1,5 +1,6 @@
 """Loading an encoder and its tokenizer."""
 
+import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from clbench.models.tokens import PADDING
 
 Encoder = PackedEncoder | GenericEncoder
 
+# Transformers would swap in kernels from the Hub: code that no record names, and that offline nodes lack.
+os.environ["USE_HUB_KERNELS"] = "NO"
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 

@@ -49,8 +49,9 @@ def _conditions(results: Results) -> dict[str, list[Condition]]:
     def above(
         first: str, second: str, orders: Sequence[int] = every_order, bound: float = 0, **changes: Any
     ) -> Condition:
-        scores = [scores_of(results, results.config(name, **changes), orders) for name in (first, second)]
-        name = " - ".join(results.label(name, None) for name in (first, second))
+        configs = {name: results.config(name, **changes) for name in (first, second)}
+        scores = [scores_of(results, config, orders) for config in configs.values()]
+        name = " - ".join(results.label(name, config, *changes) for name, config in configs.items())
         memory = f", memory {changes['memory_size']}" if changes else ""
         return Condition(name + memory, complete(paired_difference(*scores), orders), bound)
 
@@ -58,6 +59,8 @@ def _conditions(results: Results) -> dict[str, list[Condition]]:
         scores = [scores_of(results, results.config(RANDOM, selection=rule), [1]) for rule in (first, second)]
         return Condition(f"{first} - {second}", paired_difference(*scores))
 
+    budgets = {config.options["memory_size"] for name in (ALL, "er") if (config := results.config(name))}
+    control = above(ALL, "er") if len(budgets) == 1 else Condition("", None)
     spread = complete(spread_across_orders(scores_of(results, results.config(ALL), every_order)), every_order)
     unlimited = above(RANDOM, "oml-er", [1], memory_size="unlimited")
     by_size = [
@@ -80,28 +83,41 @@ def _conditions(results: Results) -> dict[str, list[Condition]]:
             selecting("nearest", "farthest"),
             selecting("farthest", "random"),
         ],
-        "Our control: MAML-CL-all beats ER at the same memory": [above(ALL, "er")],
+        "Our control: MAML-CL-all beats ER at the same memory": [control],
     }
+
+
+def _changed_settings(results: Results) -> list[str]:
+    changed = [
+        results.label(name, config)
+        for name in (*PAPER_METHODS, "er")
+        if (config := results.config(name)) and results.grid.variant(results.methods[name], config)
+    ]
+    return [f"These are not the default settings: {'; '.join(changed)}."] if changed else []
 
 
 def claims(results: Results) -> Table:
     rows = []
     for claim, conditions in _conditions(results).items():
         verdict, deciding = judge(conditions)
-        figures = [DASH, DASH]
+        figures = [DASH] * 3
         if deciding and deciding.estimate:
             figures = [f"{deciding.estimate.value:.2f}", interval_text(deciding.estimate, len(conditions))]
+            figures.append(
+                str(min(condition.estimate.seeds for condition in conditions if condition.estimate))
+            )
         rows.append(
             Row([claim, verdict, deciding.name if deciding else DASH], [Entry(text) for text in figures])
         )
     notes = [
         "A claim holds if every one of its intervals lies on the claimed side, and does not hold if one "
         "lies wholly on the other. A claim's intervals hold together at 95% (Bonferroni). They are paired, "
-        "over all seeds, with the seed as the unit. The claims on memory size, query editing and selection "
-        "use order 1, as the paper does.",
+        "over all seeds that have every order, with the seed as the unit. The claims on memory size, query "
+        "editing and selection use order 1, as the paper does.",
+        *_changed_settings(results),
         *([differences_from_paper(results)] if has_papers_tasks(results) else []),
     ]
-    header = ["Claim", "Verdict", "Deciding figure", "Points", "95% interval"]
+    header = ["Claim", "Verdict", "Deciding figure", "Points", "95% interval", "Seeds"]
     return Table(
         "claims",
         "The paper's claims",

@@ -264,7 +264,8 @@ def _memory_group(results: Results, config: Config) -> tuple[int, int, str]:
     if not results.methods[config.method].continual:
         return 4, 0, "Not continual"
     if isinstance(size, int) and size:
-        return 1, size, f"{size:,} samples"
+        spare = size % results.data.classes
+        return 1, size, f"{size:,} samples" + f" ({size - spare:,} if balanced)" * bool(spare)
     peaks = [
         run.result.memory_peak
         for order in results.orders

@@ -218,6 +218,8 @@ class Strategy(SupervisedTemplate):
             task, sizes = class_balanced(task, rows_per_class)
         experience = Experience(task, sizes, self.clock.train_exp_counter, "train")
         self._batches, self._on_progress = Batches(task, sizes, start), on_step
+        # Reads made while scoring are no training step's.
+        self.memory.was_read = False
         if start:
             # The hooks that open a task ran before the interruption.
             self.is_training, self.experience = True, experience
@@ -237,9 +239,7 @@ class Strategy(SupervisedTemplate):
     def _predict_task(self, experience: Experience, start: int, on_batch: Callable[[], None]) -> None:
         """Calls `on_batch` before the first batch and after each one."""
         self._batches, self._on_progress = Batches(experience.task, experience.sizes, start), on_batch
-        was_read = self.memory.was_read
         self.eval(experience)
-        self.memory.was_read = was_read
 
     # Avalanche's steps that the protocol changes.
 

@@ -1,0 +1,101 @@
+"""The GPU path: on a GPU where there is one, and otherwise as far as a CPU can follow it."""
+
+import pytest
+import torch
+
+from clbench import InputError, Strategy
+from clbench.models import attention
+from clbench.models.chunks import Limits
+from clbench.models.tokens import on_host, to_device
+from clbench.sweep import devices
+from clbench.training import execute
+from tests.support.commands import BUILT_IN
+from tests.support.runs import make_data, make_job, make_run, relative_error, trained, weights
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+LENGTHS = [9, 5, 5, 1]
+
+
+def test_the_masked_kernels_match_those_by_length():
+    packing = attention.Packing(LENGTHS, torch.device("cpu"))
+    qkv, probes, tokens = torch.randn(20, 3, 2, 8), torch.randn(4, 2, 16), torch.randn(20, 16)
+    torch.testing.assert_close(
+        attention.attend_masked(qkv, packing), attention.attend_by_length(qkv, packing)
+    )
+    torch.testing.assert_close(
+        attention.pool_masked(probes, tokens, packing), attention.pool(probes, tokens, packing)
+    )
+
+
+def test_the_fused_kernel_accepts_our_arguments():
+    qkv = torch.empty(20, 3, 2, 8, dtype=torch.bfloat16, device="meta")
+    assert attention.attend_fused(qkv, attention.Packing(LENGTHS, qkv.device)).shape == (20, 16)
+
+
+def test_the_host_copy_is_dropped_after_an_edit():
+    moved = to_device(torch.arange(3), torch.device("meta"))
+    assert on_host(moved).tolist() == [0, 1, 2]
+    moved += 1
+    with pytest.raises(NotImplementedError, match="meta"):
+        on_host(moved)
+
+
+@pytest.mark.parametrize(
+    "method", ["naive", "replay", "agem", "maml", "oml-er", "oml-er-limit", "er", "er-ace"]
+)
+def test_a_step_never_reads_from_the_device(method, toy_encoder, monkeypatch):
+    # Tensors on the meta device have no values, so whatever would wait for a GPU raises.
+    monkeypatch.setattr(Strategy, "build_optimizer", lambda self: torch.optim.SGD(self.model.parameters()))
+    monkeypatch.setattr(Strategy, "_check_loss", lambda self: None)
+    data = make_data(train=300 if "ml" in method else 75, test=0, tokens=True)
+    strategy = make_run(method, data, toy_encoder, device="meta", replay_interval=50).strategy
+    strategy._train_task(data.train[0], 0, lambda: None)
+    assert strategy.tally.optimizer_steps >= 2
+
+
+@pytest.mark.parametrize("method", ["replay", "maml", "maml-cl-all"])
+def test_bf16_stays_near_fp32_and_keeps_fp32_weights(method, toy_encoder):
+    half, full = (trained(method, encoder=toy_encoder, lr=1e-3, precision=kind) for kind in ("bf16", "fp32"))
+    assert weights(half.strategy.model).dtype == torch.float32
+    assert 0 < relative_error(weights(half.strategy.model), weights(full.strategy.model)) < 0.02
+
+
+def test_running_out_of_memory_leads_to_smaller_chunks(toy_encoder, monkeypatch, capsys):
+    def train_if_small(job, limits):
+        if limits.graph_bytes:
+            raise torch.OutOfMemoryError
+        return trained("maml", encoder=toy_encoder, limits=limits)
+
+    monkeypatch.setattr(execute, "_train", train_if_small)
+    job = make_job(Strategy, toy_encoder)
+    job.spec = type("Spec", (), {"title": "the run"})
+    ours, expected = execute.train(job), trained("maml", encoder=toy_encoder, limits=Limits(10**6, 1 << 30))
+    assert "goes on in chunks of 256 tokens" in capsys.readouterr().err
+    assert relative_error(weights(ours.strategy.model), weights(expected.strategy.model)) < 1e-3
+
+
+def test_choosing_among_gpus(monkeypatch):
+    monkeypatch.setattr(devices, "gpu_count", lambda: 2)
+    assert devices.choose_devices("cuda:0, cuda:1", frozen=False) == ["cuda:0", "cuda:1"]
+    assert devices.choose_devices("auto", frozen=False) == ["cuda:0"]
+    assert devices.choose_devices("auto", frozen=True) == ["cpu"]
+    with pytest.raises(InputError, match="the last GPU here is cuda:1"):
+        devices.choose_devices("cuda:2", frozen=False)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-3), ("bf16", 0.03)])
+@pytest.mark.parametrize("method", BUILT_IN)
+def test_a_gpu_run_stays_near_the_cpus(method, precision, tolerance, toy_encoder):
+    values = {"encoder": toy_encoder, "lr": 1e-3, "replay_interval": 150}
+    gpu, cpu = trained(method, device="cuda:0", precision=precision, **values), trained(method, **values)
+    assert gpu.outcome().optimizer_steps == cpu.outcome().optimizer_steps
+    assert relative_error(weights(gpu.strategy.model).cpu(), weights(cpu.strategy.model)) < tolerance
+
+
+@needs_gpu
+def test_attention_on_a_gpu_matches_the_cpus():
+    qkv = torch.randn(20, 3, 2, 64)
+    ours = attention.attend(qkv.cuda().bfloat16(), attention.Packing(LENGTHS, torch.device("cuda")))
+    expected = attention.attend(qkv, attention.Packing(LENGTHS, qkv.device))
+    assert relative_error(ours.float().cpu(), expected) < 0.02

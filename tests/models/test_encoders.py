@@ -1,0 +1,96 @@
+import copy
+
+import pytest
+import torch
+import transformers
+
+from clbench import InputError, Task
+from clbench.models.chunks import Limits
+from clbench.models.encoders import load_encoder, load_transformer, tokenize
+from clbench.models.generic import GenericEncoder
+from clbench.models.packed import PackedEncoder
+from clbench.models.weights import fetch_weights
+from clbench.settings import PROFILES
+from tests.support.commands import PAPER
+from tests.support.runs import LABELS, GeneratedData, make_data, make_run, relative_error, weights
+
+TEXTS = ["", "word", "The soup was cold, but the waiter apologised.", "an over-long text " * 100, "ok"]
+
+
+def folder_of(profile):
+    return fetch_weights(PROFILES[profile]["encoder"]).folder
+
+
+def output_and_gradient(encode, model):
+    model.zero_grad()
+    output = encode()
+    (output * torch.randn(output.shape, generator=torch.Generator().manual_seed(0))).sum().backward()
+    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in model.parameters()]
+    return output.detach(), torch.cat([gradient.flatten() for gradient in gradients])
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_real_weights_match_hugging_face(profile):
+    folder, mean_pooled = folder_of(profile), profile == "quick"
+    theirs = transformers.AutoModel.from_pretrained(folder).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    inputs = tokenizer(TEXTS, truncation=True, max_length=200, padding=True, return_tensors="pt")
+
+    def their_output():
+        output, mask = theirs(**inputs), inputs["attention_mask"][..., None]
+        return (output.last_hidden_state * mask).sum(1) / mask.sum(1) if mean_pooled else output.pooler_output
+
+    ours = copy.deepcopy(load_encoder(folder, mean_pooled)).train()
+    rows = torch.from_numpy(tokenize(folder, TEXTS, 200))
+    output, gradient = output_and_gradient(lambda: ours(rows), ours)
+    expected_output, expected_gradient = output_and_gradient(their_output, theirs)
+    assert isinstance(ours, PackedEncoder)
+    assert max(map(relative_error, output, expected_output)) < 1e-4
+    assert relative_error(gradient, expected_gradient) < 1e-4
+
+
+@pytest.mark.parametrize("mean_pooled", [False, True])
+@pytest.mark.parametrize("kind", [PackedEncoder, GenericEncoder])
+def test_small_chunks_and_recomputation_give_the_same_gradient(kind, mean_pooled, toy_encoder):
+    rows = make_data(tokens=True).test[0].x
+    whole = PackedEncoder(load_transformer(toy_encoder), mean_pooled)
+    chunked = kind(load_transformer(toy_encoder), mean_pooled).train()
+    chunked.limits = Limits(chunk_tokens=30, graph_bytes=0)
+    ours = output_and_gradient(lambda: chunked(rows), chunked)
+    expected = output_and_gradient(lambda: whole(rows), whole)
+    assert max(map(relative_error, ours, expected)) < 1e-5
+
+
+def test_another_architecture_runs_through_its_own_forward_pass(tmp_path):
+    config = transformers.DistilBertConfig(vocab_size=80, dim=16, n_layers=2, n_heads=2, hidden_dim=32)
+    theirs = transformers.DistilBertModel(config).eval()
+    theirs.save_pretrained(tmp_path)
+    ours, rows = load_encoder(tmp_path, mean_pooled=False).train(), make_data(tokens=True).test[0].x
+    expected = torch.cat([theirs(row[row >= 0][None].long()).last_hidden_state[:, 0] for row in rows])
+    assert isinstance(ours, GenericEncoder)
+    assert relative_error(ours(rows), expected) < 1e-5
+
+
+@pytest.mark.parametrize("method", PAPER)
+def test_each_method_trains_the_real_albert(method):
+    folder = folder_of("paper")
+
+    def task(name):
+        labels = [*LABELS[name]]
+        texts = [f"{name} {label}" for label in labels]
+        return Task(name, torch.from_numpy(tokenize(folder, texts, 8)), torch.tensor(labels))
+
+    data = GeneratedData([task("yelp"), task("agnews")], [task("agnews")], [])
+    small = {"batch_size": 3, "support_batches": 1, "replay_interval": 9, "lr": 3e-5, "inner_lr": 3e-3}
+    run = make_run(method, data, folder, order=["yelp", "agnews"], **small)
+    before = weights(run.strategy.model.encoder)
+    run.advance()
+    moved = (weights(run.strategy.model.encoder) - before).abs()
+    assert run.outcome().optimizer_steps >= 1
+    assert 0 < moved.max() < 1e-3
+    assert (moved > 0).sum() > 5_000_000
+
+
+def test_a_folder_without_a_model_is_refused(tmp_path):
+    with pytest.raises(InputError, match="is not a folder with config"):
+        fetch_weights(str(tmp_path))
