@@ -81,12 +81,13 @@ EXPERIMENT_KEYS = tuple(key for key in Settings.model_fields if key not in VARIA
 # Not a setting of a run: it is the train_size of the runs behind Table 3's brackets.
 FULL_SIZE = "full_size"
 
+# docs/protocol.md has the validation grids behind the rates of `quick` and `small`.
 PROFILES: dict[str, dict[str, Any]] = {
     "quick": {
         "encoder": "sentence-transformers/all-MiniLM-L6-v2",
         "frozen": True,
-        "lr": 1e-3,
-        "inner_lr": 3e-3,
+        "lr": 3e-4,
+        "inner_lr": 3e-2,
     },
     "small": {"encoder": "google/bert_uncased_L-2_H-128_A-2", "frozen": False, "lr": 3e-4, "inner_lr": 3e-3},
     "paper": {"encoder": "albert/albert-base-v2", "frozen": False, "lr": 3e-5, "inner_lr": 3e-3},

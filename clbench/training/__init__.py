@@ -1,8 +1,5 @@
 """Strategy, its two loops, memory, and one run."""
 
-import warnings
+from clbench.training.startup import import_avalanche
 
-with warnings.catch_warnings():
-    # Avalanche warns on import about solvers and deprecations that do not concern its users.
-    warnings.simplefilter("ignore")
-    import avalanche.training  # noqa: F401
+import_avalanche()

@@ -55,7 +55,7 @@ def reset_process(job: RunJob) -> None:
 
 
 def train(job: RunJob) -> Outcome:
-    limits = Limits.default(torch.device(job.device))
+    limits = Limits.default(torch.device(job.device), job.settings.threads)
     while True:
         try:
             return _train(job, limits)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
 CLBENCH = [sys.executable, "-m", "clbench"]
-SMALL_DEMO = "--benchmark demo --set train_size=250 --set test_size=250 --set replay_interval=250"
+SMALL_DEMO = "--benchmark demo --set train_size=250 --set test_size=250"
 PAPER = ["maml", "replay", "agem", "oml-er", "oml-er-limit", "pmr", "maml-cl-all", "maml-cl-random"]
 BUILT_IN = [*PAPER, "naive", "er", "er-ace", "der++", "slda", "joint"]
 

@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 from clbench.data.corpus import Corpus
-from clbench.data.spec import load_benchmark
+from clbench.data.spec import benchmark_path, load_benchmark
 from clbench.settings import Settings
 
 ZHANG = {"yelp_review_full_csv": 5, "ag_news_csv": 4, "amazon_review_full_csv": 5}
@@ -31,7 +31,7 @@ def write_zhang(folder="data", sets=ZHANG):
 
 
 def open_corpus(benchmark, data=None, validation=False):
-    return Corpus(load_benchmark(benchmark), Path.cwd(), data, validation)
+    return Corpus(load_benchmark(benchmark), benchmark_path(benchmark).parent, data, validation)
 
 
 def sample(corpus, **sizes):

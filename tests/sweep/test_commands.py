@@ -13,7 +13,7 @@ from clbench.sweep.store import Store
 from tests.support.commands import CHECKOUT, PAPER, SMALL_DEMO, clbench, exported, record_files
 from tests.support.corpora import write_csv, write_zhang
 
-SWEEP = f"run {SMALL_DEMO} --methods paper --orders 1-2 --seeds 0"
+SWEEP = f"run {SMALL_DEMO} --methods paper --orders 1-2 --seeds 0 --set replay_interval=250"
 SIZES = {"train_size": 250, "test_size": 250, "replay_interval": 250}
 RUNS = Path("results/local/demo/quick/runs")
 
@@ -46,8 +46,8 @@ def test_finished_runs_are_not_trained_again(results):
     done = clbench(SWEEP)
     assert done.stderr.startswith("Profile quick") and "synthetic" in done.stderr.splitlines()[0]
     assert "0 trained, 16 already done" in done.stderr
-    listed = clbench(f"run {SMALL_DEMO} --methods pmr --orders 1 --seeds 0-1 --dry-run").stdout
-    assert listed == "pmr, order 1, seed 1\n1 run(s) would be trained; 1 are done.\n"
+    listed = clbench(f"{SWEEP} --methods pmr --orders 1 --seeds 0-1 --dry-run").stdout
+    assert listed == "pmr (replay_interval=250), order 1, seed 1\n1 run(s) would be trained; 1 are done.\n"
     assert {path: path.read_bytes() for path in record_files()} == before
 
 

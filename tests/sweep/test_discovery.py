@@ -50,7 +50,7 @@ def test_an_edit_retrains_that_method_alone_and_a_comment_nothing():
 
 def test_the_code_hash_is_the_same_on_every_python():
     path = write("a.py", 'def f(a, *, b=1.5):\n    return f"{a!r:>{b}} é", None, [x for x in a if x]')
-    assert code_hash(Source(path, Path()).read()) == "HASH"
+    assert code_hash(Source(path, Path()).read()) == "4ddc014254bd7f15"
 
 
 def test_methods_are_found_in_folders_and_entry_points(monkeypatch, tmp_path):

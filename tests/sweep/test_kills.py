@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.support.commands import SMALL_DEMO, clbench, exported, group_members, start, wait_until
 
-SWEEP = f"run {SMALL_DEMO} --orders 1-2 --seeds 0-1 --jobs 1"
+SWEEP = f"run {SMALL_DEMO} --orders 1-2 --seeds 0-1 --jobs 1 --set replay_interval=250"
 FOLDER = Path("results/local/demo/quick")
 
 
