@@ -1,5 +1,6 @@
 """The command line: one module a command. Each imports what it needs only when it runs."""
 
+import io
 import os
 import signal
 import sys
@@ -30,6 +31,9 @@ def _interrupt(number: int, _: FrameType | None) -> None:
 
 
 def main() -> None:
+    # Tables hold ± and users' names, whatever the locale.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:

@@ -16,6 +16,8 @@ MAX_CLASSES = 5_000
 Row = tuple[int, str, str]
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0{1,2}")
+# As NumPy and spreadsheets write numbers.
+_WITH_EXPONENT = re.compile(r"-?\d(\.\d+)?e\+0\d")
 
 
 class Source(Protocol):
@@ -39,6 +41,8 @@ def fold(name: str) -> str:
 def label_key(label: str) -> str:
     """Labels with the same key are one class: `3.0` is `3`, and ` Billing` is `billing`."""
     key = fold(label)
+    if _WITH_EXPONENT.fullmatch(key) and float(key).is_integer():
+        return str(int(float(key)))
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(key)) else key
 
 

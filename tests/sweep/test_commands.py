@@ -70,7 +70,7 @@ def test_the_export_and_the_record(results):
 
 
 def test_tables_are_printed_and_written(results):
-    done = clbench(f"tables {SMALL_DEMO}")
+    done = clbench(f"tables {SMALL_DEMO}", PYTHONIOENCODING="ascii")
     assert done.stdout.count("Synthetic data") == 6
     assert "run(s) are missing" in done.stderr
     assert "\\toprule" in clbench(f"tables 2 {SMALL_DEMO} --all-seeds --format latex").stdout
