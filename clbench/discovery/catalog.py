@@ -38,7 +38,8 @@ class Catalog:
             if name in self.clashes:
                 raise InputError(self.clashes[name])
             if name not in self.methods:
-                raise unknown("method", name, [*self.methods, "paper", "all"])
+                error = unknown("method", name, [*self.methods, "paper", "all"])
+                raise InputError(f"{error} It may be in a skipped file.") if self.problems else error
         return [self.methods[name] for name in dict.fromkeys(chosen)]
 
     def _add(self, method: Method) -> None:

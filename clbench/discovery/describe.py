@@ -1,5 +1,6 @@
 """Reading the methods out of one file. Runs in a worker."""
 
+import difflib
 import inspect
 import traceback
 import typing
@@ -80,6 +81,7 @@ def _method(method: type[Strategy], class_name: str, source: Source, code: str) 
         raise InputError(
             f"{class_name}.{hooks[0]} would never be called: put it on a plugin in make_plugins()"
         )
+    _refuse_misspelt_overrides(method)
     schemas = _schemas(method)
     described = Method(
         name=name,
@@ -96,6 +98,20 @@ def _method(method: type[Strategy], class_name: str, source: Source, code: str) 
     )
     defaults = {key: parse_option(described, key, value) for key, value in described.defaults.items()}
     return described.model_copy(update={"defaults": defaults})
+
+
+def _refuse_misspelt_overrides(method: type[Strategy]) -> None:
+    own = {key for owner in method.__mro__ if owner not in MetaStrategy.__mro__ for key in vars(owner)}
+    inherited = {key for owner in (Strategy, MetaStrategy) for key in vars(owner) if key[0] != "_"} - own
+    for key in sorted(own - _RESERVED):
+        close = difflib.get_close_matches(key, inherited, n=1, cutoff=0.9)
+        if close and key[0] != "_" and callable(getattr(method, key)):
+            raise InputError(
+                f"{method.__name__}.{key} would never be called. Did you mean {close[0]}? "
+                f"If not, name it _{key}."
+            )
+    if not issubclass(method, MetaStrategy) and (episodic := own & {"queries_memory", "read_query"}):
+        raise InputError(f"{method.__name__}.{min(episodic)} would never be called: subclass MetaStrategy")
 
 
 def _schemas(method: type[Strategy]) -> dict[str, dict[str, Any]]:

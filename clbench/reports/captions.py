@@ -23,7 +23,7 @@ def provenance(results: Results, full: bool = False) -> str:
     fingerprint = f", fingerprint {results.data.fingerprint[:8]}" if results.data.fingerprint else ""
     return (
         f"Profile {results.profile}: {settings['encoder']}, {state}. "
-        f"{source}: {about} (benchmark {benchmark.name}{fingerprint}); {_sizes(results, full)}."
+        f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}."
         + (f" Settings: {show(changed)}." if changed else "")
     )
 

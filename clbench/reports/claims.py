@@ -121,7 +121,7 @@ def claims(results: Results) -> Table:
     return Table(
         "claims",
         "The paper's claims",
-        f"Among the paper's eight methods. {provenance(results)}",
+        f"Verdicts among the paper's eight methods. {provenance(results)}",
         header,
         [Block(rows)],
         notes,

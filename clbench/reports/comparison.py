@@ -72,7 +72,7 @@ def beside_paper(table: Table, results: Results) -> Table:
         else _with_source(table.header, table)
     )
     notes = [differences_from_paper(results), *filter(None, [printed.get("note")])]
-    notes += [note for note in table.notes if "never bold" not in note]
+    notes += [note for note in table.notes if "is a ceiling" not in note]
     return Table(table.name, f"{table.title} beside the paper's", table.caption, header, blocks, notes)
 
 

@@ -175,7 +175,7 @@ def _unigrams(results: Results) -> Figure | None:
     if not runs:
         return None
     episodes = runs[0].result.unigrams
-    figure, (axes,) = _panels(1, 1, 7, 3)
+    figure, (axes,) = _panels(1, 1, 8, 3)
     handles, labels = [], []
     for (episode, histogram), style in zip(episodes.items(), _line_styles(), strict=False):
         counts = [count for count, words in sorted(histogram.items(), reverse=True) for _ in range(words)]

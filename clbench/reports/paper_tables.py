@@ -23,6 +23,7 @@ MAML_CL = ("maml-cl-all", "maml-cl-random")
 LIMITED = ("oml-er-limit", "pmr", *MAML_CL)
 FULL_SET_METHODS = ("agem", "replay", *LIMITED)
 ALL_SEEN = "All seen data"
+_COUNTED = "(counted)"
 
 
 def table1(results: Results) -> Table:
@@ -64,6 +65,17 @@ def table2(results: Results) -> Table:
         [Block(groups[key]) for key in sorted(groups)],
     )
     bold_the_best(table.rows)
+    covered = {
+        tuple(order for order in results.orders if results.cell(config, order, want=False).runs)
+        for config, _ in results.rows
+    }
+    if len(covered - {()}) > 1:
+        table.notes.append(
+            "These rows cover different orders, which differ in difficulty, so compare them in Table 1. "
+            "A row that lacks an order is never bold."
+        )
+    if any(title.endswith(_COUNTED) for _, _, title in groups):
+        table.notes.append("Counted: the method declares no memory_size, and this is the most that it held.")
     table.notes += _row_notes(results)
     return table
 
@@ -273,7 +285,7 @@ def _memory_group(results: Results, config: Config) -> tuple[int, int, str]:
     ]
     if not peaks and size is None:
         return 5, 0, "Unknown"
-    return (2, max(peaks), f"{max(peaks):,} samples (counted)") if any(peaks) else (3, 0, "No samples")
+    return (1, max(peaks), f"{max(peaks):,} samples {_COUNTED}") if any(peaks) else (3, 0, "No samples")
 
 
 def _task_header(results: Results, order: int) -> list[str]:

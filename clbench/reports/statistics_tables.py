@@ -140,6 +140,8 @@ def comparisons(results: Results, versus: str = DEFAULT_VERSUS) -> Table:
     notes = [
         f"{_UNIT} For the {len(tested)} comparisons, "
         "they have Bonferroni's correction, and the p-values Holm's."
+        if tested
+        else "Intervals and p-values need at least two seeds."
     ]
     return Table(
         "comparisons",

@@ -25,6 +25,10 @@ def check(
 ) -> list[Finding]:
     """With `update`, the new records replace the old, and the findings show what changed."""
     if not Store.all_under(against):
+        if (against / "runs").is_dir():
+            raise InputError(
+                f"{against} is one profile's folder; use --against {against.resolve().parents[1]}"
+            )
         raise InputError(f"{against} holds no records; name a results folder with --against")
     with tempfile.TemporaryDirectory(prefix="clbench-check-") as scratch:
         request = replace(
@@ -65,7 +69,7 @@ def _on_this_data(experiment: Experiment, store: Store) -> list[Record]:
         raise InputError(
             f"{store.folder} holds no finished runs; choose another --benchmark, --profile or --against"
         )
-    advice = "To guard results on your own data, train them and use --against with your results folder."
+    advice = "Use the records' data, or train on yours with `clbench run` and check --against those results."
     if not experiment.corpus.is_local and all(record.data.origin == "local" for record in records):
         raise InputError(
             f"these records come from local files, and a download would give other rows; "

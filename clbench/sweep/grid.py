@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clbench.discovery.method import parse_option
+from clbench.discovery.method import PAPER_METHODS, REFERENCE_METHODS, parse_option
 from clbench.errors import InputError, unknown
 from clbench.models.weights import public_name
 from clbench.settings import (
@@ -86,7 +86,10 @@ class Grid:
             reached = [by_name[scope]] if scope else methods
             valid = dict.fromkeys(key for method in reached for key in _keys(method))
             if key not in valid:
-                raise unknown(f"setting of {scope}" if scope else "setting", key, [*valid, FULL_SIZE])
+                error = unknown(f"setting of {scope}" if scope else "setting", key, [*valid, FULL_SIZE])
+                is_own = scope and scope not in (*PAPER_METHODS, *REFERENCE_METHODS)
+                hint = f" A method's setting needs a type, as in `{key}: float = 1.0`." if is_own else ""
+                raise InputError(f"{error}{hint}")
         for method in methods:
             self.asked(method)
 

@@ -43,7 +43,7 @@ def status_grid(experiment: Experiment, methods: str, orders: Numbers | None, se
         ", ".join(f"{total[name]} {name}" for name in STATES),
     ]
     if others := sum(record.outcome is not None for record in results.records) - total["done"]:
-        lines.append(f"{others} more are done with other settings or seeds, such as those of Tables 3-9.")
+        lines.append(f"{others} more are done with other methods, orders, seeds or settings.")
     if total["failed"]:
         lines.append(f"The failed runs' logs are in {experiment.store.folder / 'logs'}")
     return "\n".join(lines)

@@ -103,8 +103,9 @@ def check_method(job: RunJob) -> list[tuple[str, bool, str]]:
 
     def keeps_budget() -> tuple[bool, str]:
         budget, peak = job.options.get("memory_size"), usual().memory_peak
+        held = f"at most {peak:,} rows held" if peak else "no row was ever stored"
         limit = "no memory_size declared" if budget is None else f"memory_size {budget}"
-        return not isinstance(budget, int) or peak <= budget, f"at most {peak:,} rows held; {limit}"
+        return not isinstance(budget, int) or peak <= budget, f"{held}; {limit}"
 
     def only_predicts() -> tuple[bool, str]:
         if usual().scoring_moved_weights:

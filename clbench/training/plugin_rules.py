@@ -4,6 +4,7 @@ from typing import Any
 
 from avalanche.core import BasePlugin
 from avalanche.training.plugins import EarlyStoppingPlugin, EvaluationPlugin, SynapticIntelligencePlugin
+from avalanche.training.storage_policy import ExemplarsBuffer
 
 from clbench.errors import InputError, unknown
 
@@ -41,3 +42,5 @@ def mend_stock_plugins() -> None:
     # Avalanche 0.6 "copies" weights with .cpu(), which on a CPU is the live tensor itself. Every
     # weight change then reads as zero, and Synaptic Intelligence silently does nothing.
     SynapticIntelligencePlugin.extract_weights = staticmethod(_copy_weights)
+    # ReplayPlugin calls this deprecated method, whose warning no filter can silence.
+    ExemplarsBuffer.update = getattr(ExemplarsBuffer.update, "__wrapped__", ExemplarsBuffer.update)

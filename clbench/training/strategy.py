@@ -1,6 +1,6 @@
 """Strategy: Avalanche's supervised template, fitted to the protocol."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ from avalanche.training.utils import trigger_plugins
 from torch import Tensor
 from torch.nn import functional
 
+from clbench.errors import InputError
 from clbench.models.classifier import Classifier
 from clbench.models.tokens import on_host, to_device
 from clbench.settings import Settings
@@ -84,7 +85,10 @@ class Strategy(SupervisedTemplate):
         if self.optimizer is not None:
             self.optimizer.register_step_post_hook(self._count_optimizer_step)
         self.make_state()
-        plugins = list(self.make_plugins())
+        plugins = self.make_plugins()
+        if not isinstance(plugins, Iterable):
+            raise InputError(f"make_plugins() must return a list of plugins, not {type(plugins).__name__}")
+        plugins = list(plugins)
         for plugin in plugins:
             check_plugin(plugin, type(self).__name__, self.HOOKS)
         if all_loggers := [*self.make_loggers(), *loggers]:

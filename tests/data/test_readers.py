@@ -54,7 +54,8 @@ FORMS = {
     "header's case and spaces": lambda: write_csv("a.csv", [[" Body", "TOPIC "], *ROWS]),
     "other columns": lambda: write_csv("a.csv", [[7, *row[::-1]] for row in [HEADER, *ROWS]]),
     "labels' spelling": lambda: write_csv(
-        "a.csv", [HEADER, *zip([text for text, _ in ROWS], ["3.0", " Billing", "3.000e+00", "BILLING "], strict=True)]
+        "a.csv",
+        [HEADER, *zip([text for text, _ in ROWS], ["3.0", " Billing", "3.000e+00", "BILLING "], strict=True)],
     ),
     "JSON": lambda: saved("a.json", json.dumps(objects(ROWS), indent=2)),
     "JSON Lines": lambda: saved("a.jsonl", "\n".join(map(json.dumps, objects(ROWS))).replace('"3"', "3.0")),

@@ -87,6 +87,7 @@ def test_the_best_is_bold_but_never_joint_nor_a_row_that_lacks_an_order():
     bold = [[row.key for row in first.rows if row.entries[order].bold] for order in (0, 1)]
     assert bold == [["er"], ["pmr"]]
     assert [row.key for row in second.rows if row.entries[0].bold] == ["pmr"]
+    assert any("cover different orders" in note for note in second.notes)
 
 
 def test_a_variant_is_a_row_of_its_own():

@@ -26,11 +26,12 @@ def with_plugins(template, make):
 @pytest.mark.parametrize("fine_tuned", [False, True], ids=["frozen", "fine-tuned"])
 @pytest.mark.parametrize("template", [Strategy, MetaStrategy])
 @pytest.mark.parametrize("name", STOCK)
-def test_a_stock_plugin_changes_the_weights(name, template, fine_tuned, toy_encoder):
+def test_a_stock_plugin_changes_the_weights(name, template, fine_tuned, toy_encoder, recwarn):
     data = make_data(train=150 if template is Strategy else 600, tokens=fine_tuned)
     methods = (with_plugins(template, STOCK[name]), template)
     ours, plain = (trained(method, data, toy_encoder if fine_tuned else None) for method in methods)
     assert relative_error(weights(ours.strategy.model), weights(plain.strategy.model)) > 1e-4
+    assert not [warning for warning in recwarn if "avalanche" in warning.filename]
     outcome, stores_rows = ours.outcome(), name in ("replay", "agem", "gem")
     assert (outcome.memory_peak, outcome.memory_reads) == ((30, None) if stores_rows else (0, 0))
 
