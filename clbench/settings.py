@@ -89,7 +89,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "lr": 3e-4,
         "inner_lr": 3e-2,
     },
-    "small": {"encoder": "google/bert_uncased_L-2_H-128_A-2", "frozen": False, "lr": 3e-4, "inner_lr": 3e-3},
+    "small": {"encoder": "google/bert_uncased_L-2_H-128_A-2", "frozen": False, "lr": 1e-4, "inner_lr": 3e-2},
     "paper": {"encoder": "albert/albert-base-v2", "frozen": False, "lr": 3e-5, "inner_lr": 3e-3},
 }
 

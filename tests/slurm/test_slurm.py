@@ -71,6 +71,7 @@ def test_a_requeued_job_resumes_with_the_method_that_it_carried(sweep):
     Path("hold").unlink()
     subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
     wait_until(lambda: not queue())
+    assert len(exported()) == 2
     assert exported() == exported("--results local")
     assert "resumes from its checkpoint" in "".join(
         path.read_text() for path in Path("results").rglob("*.err")
