@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from clbench.bench.workloads import Timing, Workload
 from clbench.console import progress
-from clbench.errors import InputError
+from clbench.errors import InputError, unknown
 from clbench.machine import processor_name, usable_cores
 from clbench.settings import Settings
 from clbench.sweep.devices import require_cuda
@@ -23,11 +23,13 @@ _HEADER = [
 ]
 
 
-def compare(experiment: Experiment, rows: int | None, repeats: int | None) -> str:
+def compare(experiment: Experiment, rows: int | None, repeats: int | None, only: str | None) -> str:
     is_slow = experiment.profile == "paper" and experiment.devices == ["cpu"]
     repeats = repeats or (1 if is_slow else 3)
     workloads = _workloads(experiment, rows, 50 if is_slow else 450)
     first = workloads["Replay"]
+    if only:
+        workloads = _chosen(workloads, only)
     settings, harness = first.job.settings, experiment.pool
     lines = []
     # The usual code has none of the workers' tuning. The bare loop has all of it.
@@ -76,6 +78,15 @@ def _workloads(experiment: Experiment, rows: int | None, default_rows: int) -> d
     workloads = {_METHODS[job.method.name]: Workload(job, rows, 0 if rows else None) for job in jobs}
     test_rows = rows or max(scored for _, scored in jobs[0].spec.rows.values())
     return workloads | {"Evaluation": Workload(jobs[0], 0, test_rows)}
+
+
+def _chosen(workloads: dict[str, Workload], names: str) -> dict[str, Workload]:
+    titles = {title.lower(): title for title in workloads}
+    wanted = [name.strip().lower() for name in names.split(",")]
+    for name in wanted:
+        if name not in titles:
+            raise unknown("work", name, titles)
+    return {titles[name]: workloads[titles[name]] for name in wanted}
 
 
 def _ask(pool: Pool, function: str, work: Workload) -> Any:

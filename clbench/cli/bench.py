@@ -15,10 +15,13 @@ def bench(
     repeats: Annotated[
         int | None, Option(min=1, metavar="N", help="Rounds, of which the fastest counts.")
     ] = None,
+    only: Annotated[
+        str | None, Option(metavar="NAMES", help="Some of replay, oml-er, maml-cl and evaluation.")
+    ] = None,
 ) -> None:
     """Time the harness against a plain PyTorch loop on the same rows."""
     from clbench.bench.compare import compare
     from clbench.sweep.sweep import open_experiment
 
     with open_experiment(request, trains=True) as experiment:
-        print(compare(experiment, rows, repeats))
+        print(compare(experiment, rows, repeats, only))

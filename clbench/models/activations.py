@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from clbench.models.products import linear
+
 # Hugging Face's names for GELU, and PyTorch's `approximate` for each.
 GELU_FORMS = {"gelu": "none", "gelu_new": "tanh", "gelu_pytorch_tanh": "tanh"}
 _SLOPE, _CUBIC = 1.5957691216057308, 0.044715 * 1.5957691216057308
@@ -33,7 +35,7 @@ class _GeluLinear(torch.autograd.Function):
     def forward(ctx: Any, values: Tensor, weight: Tensor, bias: Tensor, form: str) -> Tensor:
         ctx.save_for_backward(values, weight)
         ctx.form = form
-        return functional.linear(gelu(values, form), weight, bias)
+        return linear(gelu(values, form), weight, bias)
 
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
@@ -45,4 +47,4 @@ class _GeluLinear(torch.autograd.Function):
 def gelu_linear(values: Tensor, weight: Tensor, bias: Tensor, form: str) -> Tensor:
     if form == "tanh" and values.device.type == "cpu" and values.dtype == torch.float32:
         return _GeluLinear.apply(values, weight, bias, form)
-    return functional.linear(functional.gelu(values, approximate=form), weight, bias)
+    return linear(functional.gelu(values, approximate=form), weight, bias)

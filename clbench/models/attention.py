@@ -70,8 +70,17 @@ def pool(probes: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
     """For (sequences, heads, width) probes, each sequence's tokens weighted by softmax(probe . token)."""
     if tokens.device.type != "cpu":
         return pool_masked(probes, tokens, packing)
+    if len(probes) <= 2 * len(packing.groups):
+        return pool_jointly(probes, tokens, packing)
     by_length = zip(probes.split([count for count, _ in packing.groups]), packing.split(tokens), strict=True)
     return torch.cat([probe.bmm(group.mT).softmax(-1).bmm(group) for probe, group in by_length])
+
+
+def pool_jointly(probes: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
+    """Every probe against every token. For few sequences, two large products beat two for each length."""
+    token = torch.arange(len(tokens), dtype=torch.int32)
+    foreign = (token < packing.starts[:, None]) | (token >= packing.bounds[1:, None])
+    return (probes @ tokens.T).masked_fill(foreign[:, None], -torch.inf).softmax(-1) @ tokens
 
 
 def pool_masked(probes: Tensor, tokens: Tensor, packing: Packing) -> Tensor:

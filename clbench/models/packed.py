@@ -9,6 +9,7 @@ from torch.nn import functional
 from clbench.models.activations import GELU_FORMS, gelu_linear
 from clbench.models.attention import Packing, attend, pool
 from clbench.models.chunks import GraphBudget, Limits, chunk_lengths
+from clbench.models.products import linear
 from clbench.models.tokens import PADDING, longest_first, to_device
 
 Affine = tuple[Tensor, Tensor]
@@ -103,7 +104,7 @@ class PackedEncoder(nn.Module):
 
     def _encode(self, tokens: Tensor, packing: Packing, layers: list[Layer]) -> Tensor:
         for layer in layers if self.mean_pooled else layers[:-1]:
-            qkv = functional.linear(tokens, *layer.qkv).unflatten(1, (3, self._heads, -1))
+            qkv = linear(tokens, *layer.qkv).unflatten(1, (3, self._heads, -1))
             tokens = self._finish(layer, tokens, attend(qkv, packing))
         if self.mean_pooled:
             return torch.cat([group.mean(1) for group in packing.split(tokens)])
@@ -125,8 +126,8 @@ class PackedEncoder(nn.Module):
         return self._finish(layer, first, context.flatten(1) + value_bias)
 
     def _finish(self, layer: Layer, tokens: Tensor, context: Tensor) -> Tensor:
-        tokens = self._add_and_norm(functional.linear(context, *layer.mix), tokens, layer.mix_norm)
-        update = gelu_linear(functional.linear(tokens, *layer.expand), *layer.contract, self._gelu)
+        tokens = self._add_and_norm(linear(context, *layer.mix), tokens, layer.mix_norm)
+        update = gelu_linear(linear(tokens, *layer.expand), *layer.contract, self._gelu)
         return self._add_and_norm(update, tokens, layer.norm)
 
     def _add_and_norm(self, update: Tensor, tokens: Tensor, norm: Affine) -> Tensor:

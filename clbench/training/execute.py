@@ -23,6 +23,8 @@ from clbench.training.tasks import load_data
 
 # The state after the last first task that this worker trained, by `RunJob.first_task_key`.
 _first_task: dict[str, dict[str, Any]] = {}
+# The libraries' objects are here to stay. Frozen, they cost the collection before each run nothing.
+gc.freeze()
 
 
 def execute(job: RunJob) -> RunStatus:
@@ -31,6 +33,8 @@ def execute(job: RunJob) -> RunStatus:
             return RunStatus("busy")
         if job.files.record.exists():
             return RunStatus("found")
+        # A strategy is full of cycles, so the last run's model and rows are still here.
+        gc.collect()
         reset_peak_memory()
         try:
             outcome = train(job)

@@ -27,6 +27,12 @@ def test_the_masked_kernels_match_those_by_length():
     )
 
 
+def test_pooling_jointly_matches_pooling_by_length():
+    packing = attention.Packing([4, 4, 4, 2, 2], torch.device("cpu"))
+    arguments = torch.randn(5, 2, 16), torch.randn(16, 16), packing
+    torch.testing.assert_close(attention.pool_jointly(*arguments), attention.pool(*arguments))
+
+
 def test_the_fused_kernel_accepts_our_arguments():
     qkv = torch.empty(20, 3, 2, 8, dtype=torch.bfloat16, device="meta")
     assert attention.attend_fused(qkv, attention.Packing(LENGTHS, qkv.device)).shape == (20, 16)

@@ -47,6 +47,8 @@ def test_real_weights_match_hugging_face(profile):
     assert isinstance(ours, PackedEncoder)
     assert max(map(relative_error, output, expected_output)) < 1e-4
     assert relative_error(gradient, expected_gradient) < 1e-4
+    with torch.no_grad():
+        assert max(map(relative_error, ours(rows), expected_output)) < 1e-4
 
 
 @pytest.mark.parametrize("mean_pooled", [False, True])
