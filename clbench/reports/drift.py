@@ -22,7 +22,7 @@ class Tolerance:
 
 
 # By whether the encoder is frozen. docs/results.md gives the measured noise behind them.
-TOLERANCES = {True: Tolerance(0.6, 1.5, 0.005), False: Tolerance(1.0, 2.0, 0.01)}
+TOLERANCES = {True: Tolerance(0.6, 1.5, 0.005), False: Tolerance(1.0, 2.5, 0.005)}
 
 
 @dataclass(frozen=True)
