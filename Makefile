@@ -38,7 +38,7 @@ report: tables
 	@$(BIN)/clbench report $(ON_DATA) $(OPTIONS)
 
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-slurm: $(READY)
 	tests/slurm/with-cluster $(BIN)/python -m pytest -m slurm tests/slurm $(ARGS)
