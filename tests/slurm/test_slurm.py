@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,7 @@ def test_a_cancelled_job_is_made_up_by_the_next_sweep(sweep):
     assert "its job ended first" in Path("output.log").read_text()
     Path("hold").unlink()
     assert "2 trained, 2 already done" in clbench(f"{sweep} {ON_SLURM}").stderr
+    assert len(exported()) == 4
     assert exported() == exported("--results local")
 
 
@@ -69,6 +71,8 @@ def test_a_requeued_job_resumes_with_the_method_that_it_carried(sweep):
     subprocess.run(["scontrol", "requeue", job], check=True)
     wait_until(lambda: " PD " in queue())
     Path("hold").unlink()
+    # Slurm would wait two minutes. A restart within the second of the requeue finds its credential revoked.
+    time.sleep(5)
     subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
     wait_until(lambda: not queue())
     assert len(exported()) == 2
