@@ -19,7 +19,7 @@ BUILT_IN = [*PAPER, "naive", "er", "er-ace", "der++", "slda", "joint"]
 def clbench(command, *more, status=0, **environment):
     if command.startswith(("run", "tables", "check")) and "--jobs" not in command:
         # A second worker would take longer to start than these runs take to train.
-        command += " --jobs 1"
+        more = (*more, "--jobs", 1)
     done = subprocess.run(
         [*CLBENCH, *command.split(), *map(str, more)],
         capture_output=True,
