@@ -72,7 +72,7 @@ def time_harness(work: Workload) -> Timing:
 def count_operations(work: Workload) -> int:
     """Floating-point operations in the harness's matrix products."""
     onednn = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
-    formulas = {onednn: lambda rows, weight, *_, **__: 2 * rows[0] * weight.numel()} if onednn else {}
+    formulas = {onednn: lambda rows, *_, out_shape: 2 * rows.numel() * out_shape[1]} if onednn else {}
     with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         time_harness(work)
     return counter.get_total_flops()

@@ -6,21 +6,28 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from clbench.models.chunks import chunk_lengths
 from clbench.models.tokens import to_device
+
+_POOLED_TOKENS = 768
 
 
 class Packing:
-    """Where each sequence lies among the packed tokens. Lengths must not rise."""
+    """Where each sequence lies among the packed tokens. Lengths must not rise.
 
-    def __init__(self, lengths: list[int], device: torch.device) -> None:
-        self.longest = lengths[0]
+    Filler tokens follow the last sequence, up to a multiple. Nothing attends to them.
+    """
+
+    def __init__(self, lengths: list[int], device: torch.device, multiple: int = 1) -> None:
+        self.lengths, self.longest, self.tokens = lengths, lengths[0], sum(lengths)
+        self.filler = -self.tokens % multiple
         self.groups = [(len(list(same)), length) for length, same in groupby(lengths)]
         self.bounds = to_device(torch.tensor([0, *accumulate(lengths)], dtype=torch.int32), device)
         self.starts = self.bounds[:-1]
 
     def split(self, tokens: Tensor) -> list[Tensor]:
         """One (sequences, length, ...) view for each length."""
-        parts = tokens.split([count * length for count, length in self.groups])
+        parts = tokens.split([*(count * length for count, length in self.groups), self.filler])[:-1]
         return [part.unflatten(0, group) for part, group in zip(parts, self.groups, strict=True)]
 
     def pad(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,7 +49,8 @@ def attend(qkv: Tensor, packing: Packing) -> Tensor:
 def attend_by_length(qkv: Tensor, packing: Packing) -> Tensor:
     groups = [group.permute(2, 0, 3, 1, 4).unbind() for group in packing.split(qkv)]
     contexts = [functional.scaled_dot_product_attention(query, key, value) for query, key, value in groups]
-    return torch.cat([context.transpose(1, 2).flatten(0, 1) for context in contexts]).flatten(1)
+    filler = contexts[0].new_zeros(packing.filler, *qkv.shape[2:])
+    return torch.cat([*(context.transpose(1, 2).flatten(0, 1) for context in contexts), filler]).flatten(1)
 
 
 def attend_fused(qkv: Tensor, packing: Packing) -> Tensor:
@@ -68,19 +76,27 @@ def attend_masked(qkv: Tensor, packing: Packing) -> Tensor:
 
 def pool(probes: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
     """For (sequences, heads, width) probes, each sequence's tokens weighted by softmax(probe . token)."""
-    if tokens.device.type != "cpu":
-        return pool_masked(probes, tokens, packing)
-    if len(probes) <= 2 * len(packing.groups):
-        return pool_jointly(probes, tokens, packing)
-    by_length = zip(probes.split([count for count, _ in packing.groups]), packing.split(tokens), strict=True)
-    return torch.cat([probe.bmm(group.mT).softmax(-1).bmm(group) for probe, group in by_length])
+    return (pool_in_groups if tokens.is_cpu else pool_masked)(probes, tokens, packing)
 
 
-def pool_jointly(probes: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
-    """Every probe against every token. For few sequences, two large products beat two for each length."""
-    token = torch.arange(len(tokens), dtype=torch.int32)
-    foreign = (token < packing.starts[:, None]) | (token >= packing.bounds[1:, None])
-    return (probes @ tokens.T).masked_fill(foreign[:, None], -torch.inf).softmax(-1) @ tokens
+def pool_in_groups(probes: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
+    """Every probe of a few sequences against all their tokens: two such products beat two for each length."""
+    groups = chunk_lengths(packing.lengths, _POOLED_TOKENS)
+    counts, sizes = list(map(len, groups)), list(map(sum, groups))
+    sequences = torch.arange(len(probes))
+    parts = zip(
+        probes.split(counts),
+        sequences[:, None, None].split(counts),
+        tokens.split([*sizes, packing.filler])[:-1],
+        sequences.repeat_interleave(packing.bounds.diff()).split(sizes),
+        strict=True,
+    )
+    return torch.cat(
+        [
+            (probe @ group.T).masked_fill(owner != sequence, -torch.inf).softmax(-1) @ group
+            for probe, sequence, group, owner in parts
+        ]
+    )
 
 
 def pool_masked(probes: Tensor, tokens: Tensor, packing: Packing) -> Tensor:

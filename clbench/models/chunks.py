@@ -19,8 +19,8 @@ class Limits:
     graph_bytes: int
 
     @classmethod
-    def default(cls, device: torch.device, threads: int = 1) -> "Limits":
-        return cls(1024 * min(threads, 2), 2000 << 20) if device.type == "cpu" else cls(32768, 12 << 30)
+    def default(cls, device: torch.device) -> "Limits":
+        return cls(4096, 2000 << 20) if device.type == "cpu" else cls(32768, 12 << 30)
 
     def smaller(self) -> "Limits | None":
         """What to try after running out of memory, or None when there is nothing left to try."""

@@ -15,6 +15,7 @@ from clbench.files import atomic, cache_dir, digest, read_cached
 from clbench.models.weights import Weights
 
 BLOCK_ROWS = 250
+_CHUNK_TOKENS = 1024
 # Raise this when a block's values change.
 INPUTS_VERSION = 1
 
@@ -53,6 +54,7 @@ def build_block(form: InputFormat, path: Path, texts: list[str], device: str) ->
     """Runs in a worker."""
     import torch
 
+    from clbench.models.chunks import Limits
     from clbench.models.encoders import load_encoder, tokenize
 
     if path.exists():
@@ -61,6 +63,7 @@ def build_block(form: InputFormat, path: Path, texts: list[str], device: str) ->
     if form.frozen:
         torch.set_num_threads(1)
         encoder = load_encoder(form.weights.folder, mean_pooled=True).to(device)
+        encoder.limits = Limits(_CHUNK_TOKENS, graph_bytes=0)
         with torch.no_grad():
             features = encoder(torch.from_numpy(rows))
             rows = torch.nn.functional.layer_norm(features, features.shape[1:]).cpu().numpy()

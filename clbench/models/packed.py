@@ -6,13 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from clbench.models.activations import GELU_FORMS, gelu_linear
 from clbench.models.attention import Packing, attend, pool
 from clbench.models.chunks import GraphBudget, Limits, chunk_lengths
-from clbench.models.products import linear
-from clbench.models.tokens import PADDING, longest_first, to_device
+from clbench.models.embedding import Embedded, embed, embed_with_qkv
+from clbench.models.products import Affine, GeluForm, Products, fastest_products
+from clbench.models.tokens import longest_first, to_device
 
-Affine = tuple[Tensor, Tensor]
+# By Hugging Face's names.
+_GELU_FORMS: dict[str, GeluForm] = {"gelu": "none", "gelu_new": "tanh", "gelu_pytorch_tanh": "tanh"}
+# In a chunk's widest tensor on a CPU. The allocator would map a larger one afresh each time.
+_CPU_CHUNK_VALUES = 6 << 20
 
 
 class Layer(NamedTuple):
@@ -27,7 +30,7 @@ class Layer(NamedTuple):
 def can_pack(config: Any) -> bool:
     return (
         config.model_type in ("bert", "albert")
-        and config.hidden_act in GELU_FORMS
+        and config.hidden_act in _GELU_FORMS
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
         and getattr(config, "num_hidden_groups", 1) == getattr(config, "inner_group_num", 1) == 1
         and not getattr(config, "is_decoder", False)
@@ -46,41 +49,40 @@ class PackedEncoder(nn.Module):
         self.width: int = config.hidden_size
         self._heads: int = config.num_attention_heads
         self._eps: float = config.layer_norm_eps
-        self._gelu = GELU_FORMS[config.hidden_act]
+        self._gelu = _GELU_FORMS[config.hidden_act]
         self._albert = config.model_type == "albert"
-        kept = 9 * self.width + config.intermediate_size * (1 if self._gelu == "tanh" else 2)
-        self._bytes_per_token = 4 * kept * max(config.num_hidden_layers - 1, 1)
+        self._expanded_width: int = config.intermediate_size
 
     def forward(self, rows: Tensor) -> Tensor:
         rows, lengths, unsort = longest_first(rows)
         # Gathered now: a chunk that is recomputed later must not see other weights than this pass did.
         layers = self._layers()
-        chunks = chunk_lengths(lengths, self.limits.chunk_tokens)
-        embedded = self._embed(rows).split([sum(chunk) for chunk in chunks])
-        budget = GraphBudget(self.limits, self._bytes_per_token)
-        device = embedded[0].device
+        weight = layers[0].qkv[0]
+        # Mean-pooled features are cached, and the published results rest on their exact values.
+        is_tuned = weight.is_cpu and not (self.mean_pooled or torch.is_autocast_enabled("cpu"))
+        products = fastest_products(weight.dtype) if is_tuned else Products()
+        most = self.limits.chunk_tokens
+        if weight.is_cpu:
+            most = min(most, _CPU_CHUNK_VALUES // self._expanded_width)
+        packings = [
+            Packing(chunk, weight.device, products.row_multiple) for chunk in chunk_lengths(lengths, most)
+        ]
+        if is_tuned and not (self._albert or torch.is_grad_enabled()):
+            chunks = embed_with_qkv(self.transformer.embeddings, rows, packings, layers[0].qkv)
+        else:
+            chunks = embed(self.transformer, rows, packings)
+        kept = 9 * self.width + self._expanded_width * products.expanded_kept
+        budget = GraphBudget(self.limits, 4 * kept * max(len(layers) - 1, 1))
         encoded = torch.cat(
             [
-                budget.call(len(tokens), self._encode, tokens, Packing(chunk, device), layers)
-                for tokens, chunk in zip(embedded, chunks, strict=True)
+                budget.call(packing.tokens, self._encode, chunk, packing, layers, products)
+                for chunk, packing in zip(chunks, packings, strict=True)
             ]
         )
         pooler = self.transformer.pooler
         if pooler is not None and not self.mean_pooled:
             encoded = (pooler if self._albert else pooler.dense)(encoded).tanh()
-        return encoded[to_device(unsort, device)]
-
-    def _embed(self, rows: Tensor) -> Tensor:
-        """One look-up for all chunks, so that the table's dense gradient is built once."""
-        tables = self.transformer.embeddings
-        device = tables.word_embeddings.weight.device
-        real = rows != PADDING
-        tokens = tables.word_embeddings(to_device(rows[real], device))
-        positions = (
-            tables.position_embeddings.weight[: rows.shape[1]] + tables.token_type_embeddings.weight[0]
-        )
-        tokens = tables.LayerNorm(tokens + positions.index_select(0, to_device(real.nonzero()[:, 1], device)))
-        return self.transformer.encoder.embedding_hidden_mapping_in(tokens) if self._albert else tokens
+        return encoded[to_device(unsort, weight.device)]
 
     def _layers(self) -> list[Layer]:
         if self._albert:
@@ -102,10 +104,12 @@ class PackedEncoder(nn.Module):
             for block in self.transformer.encoder.layer
         ]
 
-    def _encode(self, tokens: Tensor, packing: Packing, layers: list[Layer]) -> Tensor:
+    def _encode(self, chunk: Embedded, packing: Packing, layers: list[Layer], products: Products) -> Tensor:
+        tokens, known = chunk
         for layer in layers if self.mean_pooled else layers[:-1]:
-            qkv = linear(tokens, *layer.qkv).unflatten(1, (3, self._heads, -1))
-            tokens = self._finish(layer, tokens, attend(qkv, packing))
+            qkv, known = products.linear(tokens, layer.qkv) if known is None else known, None
+            context = attend(qkv.unflatten(1, (3, self._heads, -1)), packing)
+            tokens = self._finish(layer, tokens, context, products)
         if self.mean_pooled:
             return torch.cat([group.mean(1) for group in packing.split(tokens)])
         return self._first_token(layers[-1], tokens, packing)
@@ -123,17 +127,15 @@ class PackedEncoder(nn.Module):
         queries = functional.linear(first, query, query_bias).unflatten(1, by_head)
         probes = torch.einsum("shd,hdw->shw", queries * queries.shape[2] ** -0.5, key.unflatten(0, by_head))
         context = torch.einsum("shw,hdw->shd", pool(probes, tokens, packing), value.unflatten(0, by_head))
-        return self._finish(layer, first, context.flatten(1) + value_bias)
+        # So few rows, and of any number, are not worth a compiled kernel.
+        return self._finish(layer, first, context.flatten(1) + value_bias, Products())
 
-    def _finish(self, layer: Layer, tokens: Tensor, context: Tensor) -> Tensor:
-        tokens = self._add_and_norm(linear(context, *layer.mix), tokens, layer.mix_norm)
-        update = gelu_linear(linear(tokens, *layer.expand), *layer.contract, self._gelu)
-        return self._add_and_norm(update, tokens, layer.norm)
+    def _finish(self, layer: Layer, tokens: Tensor, context: Tensor, products: Products) -> Tensor:
+        tokens = self._norm(products.linear(context, layer.mix, tokens), layer.mix_norm)
+        return self._norm(products.feed_forward(tokens, layer.expand, layer.contract, self._gelu), layer.norm)
 
-    def _add_and_norm(self, update: Tensor, tokens: Tensor, norm: Affine) -> Tensor:
-        # In place, unless autocast made the update less precise than the residual stream.
-        total = update.add_(tokens) if update.dtype == tokens.dtype else update + tokens
-        return functional.layer_norm(total, (self.width,), *norm, self._eps)
+    def _norm(self, tokens: Tensor, norm: Affine) -> Tensor:
+        return functional.layer_norm(tokens, (self.width,), *norm, self._eps)
 
 
 def _layer(heads: Any, *rest: Any) -> Layer:

@@ -1,21 +1,112 @@
-"""A linear layer through the fastest matrix product that the CPU has."""
+"""The linear layers of a transformer block: PyTorch's own products, and oneDNN's faster ones for x86."""
+
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-_HAS_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
-)
-# Narrower layers gain nothing.
-_WIDE = 512
+Affine = tuple[Tensor, Tensor]
+# PyTorch's `approximate`.
+GeluForm = Literal["none", "tanh"]
+
+_SLOPE, _CUBIC = 1.5957691216057308, 0.044715 * 1.5957691216057308
+_CACHED_VALUES = 1 << 15
 
 
-def linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """oneDNN beats PyTorch's default on wide layers, but has no backward pass."""
-    is_plain = values.device.type == "cpu" and not (
-        torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
-    )
-    if _HAS_ONEDNN and is_plain and min(weight.shape) >= _WIDE:
-        return torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
-    return functional.linear(values, weight, bias)
+class Products:
+    # Callers fill their rows up to a multiple of this.
+    row_multiple = 1
+    # How many tensors of the feed-forward width a layer keeps for the backward pass.
+    expanded_kept = 2
+
+    def linear(self, values: Tensor, layer: Affine, residual: Tensor | None = None) -> Tensor:
+        result = functional.linear(values, *layer)
+        if residual is None:
+            return result
+        # In place, unless autocast made the result less precise than the residual stream.
+        return result.add_(residual) if result.dtype == residual.dtype else result + residual
+
+    def feed_forward(self, tokens: Tensor, expand: Affine, contract: Affine, form: GeluForm) -> Tensor:
+        """With the residual added."""
+        return self.linear(functional.gelu(self.linear(tokens, expand), approximate=form), contract, tokens)
+
+
+class OneDnnProducts(Products):
+    """Adds the bias, the residual and GELU inside the product."""
+
+    # oneDNN compiles a kernel for each shape, and keeps a thousand.
+    row_multiple = 64
+    expanded_kept = 1
+
+    def linear(self, values: Tensor, layer: Affine, residual: Tensor | None = None) -> Tensor:
+        return _Linear.apply(values, *layer, residual, None)
+
+    def feed_forward(self, tokens: Tensor, expand: Affine, contract: Affine, form: GeluForm) -> Tensor:
+        if torch.is_grad_enabled():
+            return _Linear.apply(self.linear(tokens, expand), *contract, tokens, form)
+        expanded = torch.ops.mkldnn._linear_pointwise(tokens, *expand, "gelu", [], form)
+        return _product(expanded, *contract, tokens)
+
+
+def fastest_products(dtype: torch.dtype) -> Products:
+    """On this CPU."""
+    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    has_onednn = is_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    return OneDnnProducts() if has_onednn and dtype == torch.float32 else Products()
+
+
+class _Linear(torch.autograd.Function):
+    """Gives oneDNN's product a backward pass. With a `form`, the values first go through GELU.
+
+    GELU's output is computed again in the backward pass: it is a quarter of a layer's activations.
+    """
+
+    @staticmethod
+    def forward(
+        values: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, form: GeluForm | None
+    ) -> Tensor:
+        return _product(_gelu(values, form) if form else values, weight, bias, residual)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs[:2])
+        ctx.form = inputs[4]
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        (values, weight), gradient = ctx.saved_tensors, outer[0].contiguous()
+        of_values, of_weight, of_bias, of_residual, _ = ctx.needs_input_grad
+        inner = _product(gradient, weight.T) if of_values else None
+        if ctx.form and of_values:
+            torch.ops.aten.gelu_backward(inner, values, approximate=ctx.form, grad_input=inner)
+        return (
+            inner,
+            gradient.T @ (_gelu(values, ctx.form) if ctx.form else values) if of_weight else None,
+            gradient.sum(0) if of_bias else None,
+            gradient if of_residual else None,
+            None,
+        )
+
+
+def _product(
+    values: Tensor, weight: Tensor, bias: Tensor | None = None, residual: Tensor | None = None
+) -> Tensor:
+    fused = torch.ops.mkldnn._linear_pointwise
+    if residual is None:
+        return fused.default(values, weight, bias, "none", [], "")
+    return fused.binary(values, residual, weight, bias, "add")
+
+
+def _gelu(values: Tensor, form: GeluForm) -> Tensor:
+    if form == "none":
+        return functional.gelu(values)
+    # 1 + tanh(u) = 2 sigmoid(2u), and PyTorch's CPU sigmoid is several times faster than its tanh.
+    result, slope = torch.empty_like(values), values.new_tensor(_SLOPE)
+    for part, out in zip(
+        values.view(-1).split(_CACHED_VALUES), result.view(-1).split(_CACHED_VALUES), strict=True
+    ):
+        torch.addcmul(slope, part, part, value=_CUBIC, out=out).mul_(part).sigmoid_().mul_(part)
+    return result

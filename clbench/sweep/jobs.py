@@ -58,7 +58,9 @@ class RunJob:
 
     @property
     def order(self) -> list[str]:
-        return self.spec.identity.tasks
+        """A ceiling gets the tasks by name in every order, so that one training serves them all."""
+        tasks = self.spec.identity.tasks
+        return tasks if self.spec.method.continual else sorted(tasks)
 
     @property
     def first_task_key(self) -> str:

@@ -25,6 +25,8 @@ TUNED_ENVIRONMENT = {
     # glibc would hand each large tensor back to the kernel, and fault its pages in again at every step.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    # Huge pages for the heap, where the kernel gives them on request.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 
 

@@ -59,7 +59,7 @@ def reset_process(job: RunJob) -> None:
 
 
 def train(job: RunJob) -> Outcome:
-    limits = Limits.default(torch.device(job.device), job.settings.threads)
+    limits = Limits.default(torch.device(job.device))
     while True:
         try:
             return _train(job, limits)
@@ -86,10 +86,9 @@ def _train(job: RunJob, limits: Limits) -> Outcome:
     try:
         run = Run(build_strategy(method, job, data, limits, loggers), job, data, checkpoint, code)
         # A method that arranges the stream may let later tasks shape the first. Logs should be whole.
-        shares = method.arrange_stream is Strategy.arrange_stream and not hasattr(
-            run.strategy.evaluator, "loggers"
-        )
-        if snapshot := checkpoint.load() or (shares and _first_task.pop(job.first_task_key, None)):
+        starts_alike = method.arrange_stream is Strategy.arrange_stream or not method.continual
+        shares = starts_alike and not hasattr(run.strategy.evaluator, "loggers")
+        if snapshot := checkpoint.load() or (shares and _shared_first_task(job)):
             try:
                 run.restore(snapshot)
             except UnsavableError as reason:
@@ -105,6 +104,11 @@ def _train(job: RunJob, limits: Limits) -> Outcome:
         for logger in loggers:
             logger.writer.close()
         sys.stdout.flush()
+
+
+def _shared_first_task(job: RunJob) -> dict[str, Any] | None:
+    key = job.first_task_key
+    return _first_task.get(key) if job.has_sibling else _first_task.pop(key, None)
 
 
 def _tensorboard(folder: Path) -> Any:

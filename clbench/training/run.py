@@ -54,7 +54,7 @@ def build_strategy(
         from clbench.models.encoders import load_encoder
 
         encoder = copy.deepcopy(load_encoder(job.encoder_folder, mean_pooled=False))
-        encoder.limits, width = limits or Limits.default(device, settings.threads), encoder.width
+        encoder.limits, width = limits or Limits.default(device), encoder.width
     model = build_model(encoder, width, method.hidden_layer, job)
     return method(model=model, settings=settings, options=job.options, device=device, loggers=loggers)
 

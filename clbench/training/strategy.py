@@ -45,7 +45,7 @@ class Strategy(SupervisedTemplate):
     name: ClassVar[str]
     # The row's heading in tables; the name by default.
     label: ClassVar[str | None] = None
-    # False for a ceiling that sees all tasks at once: it is never bold and has no forgetting.
+    # False for a ceiling that sees all tasks at once: it is never bold, and no order affects it.
     continual: ClassVar[bool] = True
     # Whether a one-hidden-layer network sits before the head. On frozen features one always does.
     hidden_layer: ClassVar[bool] = False

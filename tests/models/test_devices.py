@@ -27,10 +27,10 @@ def test_the_masked_kernels_match_those_by_length():
     )
 
 
-def test_pooling_jointly_matches_pooling_by_length():
-    packing = attention.Packing([4, 4, 4, 2, 2], torch.device("cpu"))
-    arguments = torch.randn(5, 2, 16), torch.randn(16, 16), packing
-    torch.testing.assert_close(attention.pool_jointly(*arguments), attention.pool(*arguments))
+def test_pooling_in_several_groups_ignores_the_filler():
+    packing = attention.Packing([500, 400, 300, 7, 7], torch.device("cpu"), multiple=64)
+    arguments = torch.randn(5, 2, 16), torch.randn(1216, 16), packing
+    torch.testing.assert_close(attention.pool_in_groups(*arguments), attention.pool_masked(*arguments))
 
 
 def test_the_fused_kernel_accepts_our_arguments():
@@ -76,7 +76,7 @@ def test_running_out_of_memory_leads_to_smaller_chunks(toy_encoder, monkeypatch,
     job = make_job(Strategy, toy_encoder)
     job.spec = type("Spec", (), {"title": "the run"})
     ours, expected = execute.train(job), trained("maml", encoder=toy_encoder, limits=Limits(10**6, 1 << 30))
-    assert "goes on in chunks of 256 tokens" in capsys.readouterr().err
+    assert "goes on in chunks of 1024 tokens" in capsys.readouterr().err
     assert relative_error(weights(ours.strategy.model), weights(expected.strategy.model)) < 1e-3
 
 

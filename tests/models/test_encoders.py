@@ -5,10 +5,12 @@ import torch
 import transformers
 
 from clbench import InputError, Task
+from clbench.models import packed
 from clbench.models.chunks import Limits
 from clbench.models.encoders import load_encoder, load_transformer, tokenize
 from clbench.models.generic import GenericEncoder
 from clbench.models.packed import PackedEncoder
+from clbench.models.products import Products
 from clbench.models.weights import fetch_weights
 from clbench.settings import PROFILES
 from tests.support.commands import PAPER
@@ -61,6 +63,24 @@ def test_small_chunks_and_recomputation_give_the_same_gradient(kind, mean_pooled
     ours = output_and_gradient(lambda: chunked(rows), chunked)
     expected = output_and_gradient(lambda: whole(rows), whole)
     assert max(map(relative_error, ours, expected)) < 1e-5
+    with torch.no_grad():
+        assert relative_error(chunked(rows), expected[0]) < 1e-5
+
+
+@pytest.mark.parametrize("profile", ["small", "paper"])
+def test_the_fast_products_match_pytorchs_own_after_an_update(profile, monkeypatch):
+    encoder = copy.deepcopy(load_encoder(folder_of(profile), mean_pooled=False))
+    rows = torch.from_numpy(tokenize(folder_of(profile), TEXTS, 20))
+    output_and_gradient(lambda: encoder(rows), encoder)
+    # Neither a weight that oneDNN has rearranged nor a looked-up projection may outlive a step.
+    with torch.no_grad():
+        encoder(rows)
+        torch.optim.Adam(encoder.parameters(), 1e-4).step()
+        without_graph = encoder(rows)
+    fast = output_and_gradient(lambda: encoder(rows), encoder)
+    monkeypatch.setattr(packed, "fastest_products", lambda dtype: Products())
+    own = output_and_gradient(lambda: encoder(rows), encoder)
+    assert max(map(relative_error, [without_graph, *fast], [own[0], *own])) < 1e-4
 
 
 def test_another_architecture_runs_through_its_own_forward_pass(tmp_path):
