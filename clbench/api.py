@@ -8,8 +8,8 @@ import pandas as pd
 
 from clbench.reports.export import columns_of, run_row
 from clbench.sweep.experiment import DEFAULT_SEEDS, Request
+from clbench.sweep.exporting import export_rows
 from clbench.sweep.grid import parse_overrides, show
-from clbench.sweep.selection import export_rows
 from clbench.sweep.sweep import Execution, open_experiment, train
 
 

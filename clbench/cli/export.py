@@ -19,6 +19,6 @@ def export(
 ) -> None:
     """Print the folder's runs as CSV. --benchmark, --profile and --set narrow them."""
     from clbench.reports.export import rows_to_csv
-    from clbench.sweep.selection import export_rows
+    from clbench.sweep.exporting import export_rows
 
     print(rows_to_csv(export_rows(request, validation, failed, outdated)), end="")

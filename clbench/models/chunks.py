@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
+from torch.utils.weak import WeakIdKeyDictionary
 
 _SMALLEST_CHUNK = 256
 
@@ -42,16 +43,27 @@ def chunk_lengths(lengths: list[int], tokens: int) -> list[list[int]]:
     return chunks
 
 
-class GraphBudget:
-    """Keeps chunks' graphs while they fit. Later chunks are computed again in the backward pass."""
+# For each graph that is kept: a tensor that lives as long as its activations do, and their bytes.
+_kept_graphs = WeakIdKeyDictionary()
 
-    def __init__(self, limits: Limits, bytes_per_token: int) -> None:
-        self._tokens_left = limits.graph_bytes // bytes_per_token
+
+@dataclass(frozen=True)
+class GraphBudget:
+    """Keeps chunks' graphs while they fit. Later chunks are computed again in the backward pass.
+
+    Graphs of earlier passes count until they are freed, since a method may make several passes in a step.
+    """
+
+    limits: Limits
+    bytes_per_token: int
 
     def call(self, tokens: int, encode: Callable[..., Tensor], *arguments: Any) -> Tensor:
         if not torch.is_grad_enabled():
             return encode(*arguments)
-        if tokens <= self._tokens_left:
-            self._tokens_left -= tokens
-            return encode(*arguments)
-        return checkpoint(encode, *arguments, use_reentrant=False, preserve_rng_state=False)
+        needed = tokens * self.bytes_per_token
+        if needed + sum(_kept_graphs.values()) > self.limits.graph_bytes:
+            return checkpoint(encode, *arguments, use_reentrant=False, preserve_rng_state=False)
+        # The product saves this factor for its backward pass, and drops it with the rest.
+        one = torch.ones(())
+        _kept_graphs[one] = needed
+        return encode(*arguments) * one

@@ -5,7 +5,7 @@ import itertools
 import textwrap
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -37,68 +37,45 @@ class Picture:
     name: str
     title: str
     caption: str
-    png: bytes
-    pdf: bytes
+    png: bytes = b""
+    pdf: bytes = b""
 
 
-def draw_all(results: Results) -> list[Picture]:
-    """Those for which there are runs."""
+def draw_all(results: Results, render: bool = True) -> list[Picture]:
+    """Those for which there are runs. Without `render`, which takes seconds, they have no bytes."""
     defaults = [(results.label(config.method, config), config) for config, _ in results.rows]
     full = [(results.label(name, None), results.full(name, memory_size="auto")) for name in FULL_SET_METHODS]
     mean = f"mean of {selection(results)}"
+    pictures: list[Picture] = []
+
+    def add(name: str, title: str, what: str, figure: Figure | None, on_full_set: bool = False) -> None:
+        if figure:
+            picture = Picture(name, title, f"{what} {provenance(results, on_full_set)}")
+            pictures.append(_rendered(picture, figure) if render else picture)
+
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        drawn = [
-            (
-                "figure1",
-                "Figure 1",
-                f"Accuracy on each task after the last, {mean}.",
-                _task_bars(results, defaults),
-                False,
-            ),
-            (
-                "figure2",
-                "Figure 2",
-                "Counts of the unigrams in MAML-CL-all's memory on order 1, for the lowest seed.",
-                _unigrams(results),
-                False,
-            ),
-            (
-                "figure3",
-                "Figure 3",
-                f"Accuracy on each task with the full training set, {mean}.",
-                _task_bars(results, full),
-                True,
-            ),
-            (
-                "learning-curves",
-                "Accuracy after each task",
-                f"Order {results.orders[0]}, mean of all seeds.",
-                _curves(results, defaults),
-                False,
-            ),
-            (
-                "memory-size",
-                "Accuracy against memory size",
-                "Order 1: mean and range of all seeds.",
-                _by_memory(results),
-                False,
-            ),
-        ]
-        return [
-            _finish(name, title, f"{what} {provenance(results, is_full)}", figure)
-            for name, title, what, figure, is_full in drawn
-            if figure
-        ]
+        what = f"Accuracy on each task after the last, {mean}."
+        add("figure1", "Figure 1", what, _task_bars(results, defaults))
+        what = "Counts of the unigrams in MAML-CL-all's memory on order 1, for the lowest seed."
+        add("figure2", "Figure 2", what, _unigrams(results))
+        what = f"Accuracy on each task with the full training set, {mean}."
+        add("figure3", "Figure 3", what, _task_bars(results, full), on_full_set=True)
+        what = f"Order {results.orders[0]}, mean of all seeds."
+        add("learning-curves", "Accuracy after each task", what, _curves(results, defaults))
+        what = "Order 1: mean and range of all seeds."
+        add("memory-size", "Accuracy against memory size", what, _by_memory(results))
+    return pictures
 
 
-def _finish(name: str, title: str, caption: str, figure: Figure) -> Picture:
+def _rendered(picture: Picture, figure: Figure) -> Picture:
     # In the picture itself, since pictures get copied without their captions.
-    figure.supxlabel(textwrap.fill(caption, int(figure.get_figwidth() * 19)), fontsize=6.5, color="0.25")
+    caption = textwrap.fill(picture.caption, int(figure.get_figwidth() * 19))
+    figure.supxlabel(caption, fontsize=6.5, color="0.25")
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", dpi=110, metadata={"Software": None})
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(name, title, caption, png.getvalue(), pdf.getvalue())
+    return replace(picture, png=png.getvalue(), pdf=pdf.getvalue())
 
 
 def _panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:

@@ -55,7 +55,7 @@ class Report:
         return environment.get_template("report.html").render(report=self) + "\n"
 
 
-def build_report(results: Results) -> Report:
+def build_report(results: Results, render: bool = True) -> Report:
     every_seed = replace(results, all_seeds=True)
     main = [name for name in PAPER_TABLES if int(name) <= 6]
     sections = {
@@ -80,9 +80,8 @@ def build_report(results: Results) -> Report:
     summary = f"{provenance(results)} {runs}; a dash has none."
     name = results.benchmark.name + " (synthetic)" * results.benchmark.synthetic
     title = f"clbench: {name}, profile {results.profile}"
-    return Report(
-        title, summary, {heading: tables for heading, tables in sections.items() if tables}, draw_all(results)
-    )
+    sections = {heading: tables for heading, tables in sections.items() if tables}
+    return Report(title, summary, sections, draw_all(results, render))
 
 
 def write_report(report: Report, folder: Path) -> None:

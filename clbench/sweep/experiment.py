@@ -18,7 +18,15 @@ from clbench.settings import ENGINE_VERSION, FULL_SIZE, PROFILES, make_settings
 from clbench.sweep.devices import choose_devices
 from clbench.sweep.grid import Grid, Overrides, parse_numbers
 from clbench.sweep.pool import Pool
-from clbench.sweep.records import BenchmarkFacts, DataFacts, Identity, Planned, Record, ScoredSplit
+from clbench.sweep.records import (
+    BenchmarkFacts,
+    DataFacts,
+    Identity,
+    MethodFacts,
+    Planned,
+    Record,
+    ScoredSplit,
+)
 from clbench.sweep.store import Manifest, Store, is_published, results_root
 
 DEFAULT_BENCHMARK = "maml-cl"
@@ -196,11 +204,14 @@ class Experiment:
             known[encoder] = weights.fingerprint if weights else self.manifest.encoders.get(encoder, "")
         return known[encoder]
 
+    def check_overrides(self, methods: Sequence[MethodFacts]) -> None:
+        """Refuses a typo without the real number of classes, so before the data is read or downloaded."""
+        Grid(self.defaults, self.overrides, classes=1).check(methods)
+
     def plan(self, methods: str | Sequence[str], orders: Numbers | None, seeds: Numbers) -> list[Planned]:
         order_numbers, seed_numbers = self.orders(orders), parse_seeds(seeds)
         chosen = self.catalog.select(methods)
-        # A typo is refused before the data is read or downloaded.
-        Grid(self.defaults, self.overrides, classes=1).check(chosen)
+        self.check_overrides(chosen)
         configs = [config for method in chosen for config in self.grid.asked(method)]
         return [
             Planned(config, order, seed)

@@ -62,7 +62,7 @@ def stale_files(root: Path) -> dict[str, str | None]:
     text = readme.read_text(encoding="utf-8") if readme.is_file() else ""
     expected, known = text, set()
     for store in Store.all_under(root):
-        report = build_report(published_results(store))
+        report = build_report(published_results(store), render=False)
         files = report.files()
         for name in sorted(files.keys() | _derived_files(store)):
             findings[str(store.folder / name)] = _staleness(store.folder / name, files.get(name))

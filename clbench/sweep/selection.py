@@ -1,29 +1,21 @@
 """Deciding which stored records are current, and handing those to the reports."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from clbench.console import say
-from clbench.data.spec import load_benchmark
-from clbench.discovery.catalog import discover
 from clbench.discovery.method import table_position
 from clbench.errors import InputError
-from clbench.reports.export import run_row
 from clbench.reports.results import PROTOCOL_SEEDS, Results
-from clbench.settings import ENGINE_VERSION, EXPERIMENT_KEYS, PROFILES
+from clbench.settings import ENGINE_VERSION, EXPERIMENT_KEYS
 from clbench.sweep.experiment import (
-    DEFAULT_BENCHMARK,
     Experiment,
     Numbers,
-    Request,
     parse_seeds,
-    profile_name,
 )
-from clbench.sweep.grid import Grid, Overrides, show
-from clbench.sweep.pool import Pool
+from clbench.sweep.grid import Grid, Overrides
 from clbench.sweep.records import MethodFacts, Record
-from clbench.sweep.store import Manifest, Store, is_published, results_root
+from clbench.sweep.store import Manifest, Store, is_published
 
 
 @dataclass(frozen=True)
@@ -63,7 +55,7 @@ def current_in(experiment: Experiment) -> Current:
     return Current(methods, data, experiment.encoder_fingerprint, experiment.facts.orders, ENGINE_VERSION)
 
 
-def _current_by_manifest(
+def current_by_manifest(
     manifest: Manifest, records: list[Record], found: Mapping[str, MethodFacts] | None
 ) -> Current:
     data = {split: facts.fingerprint for split, facts in manifest.data.items()}
@@ -116,7 +108,7 @@ def published_results(store: Store, overrides: Overrides | None = None) -> Resul
     if not records:
         raise InputError(f"{store.folder} holds no published records")
     manifest = store.manifest(records)
-    current, data = _current_by_manifest(manifest, records, None), manifest.data["test"]
+    current, data = current_by_manifest(manifest, records, None), manifest.data["test"]
     defaults = manifest.defaults or records[-1].identity.config.settings
     return Results(
         benchmark=records[-1].benchmark,
@@ -151,65 +143,3 @@ def explain_gaps(experiment: Experiment, results: Results) -> None:
     }
     if others := others - {"", f"--set train_size={results.full_size}"}:
         say(f"The folder also holds runs for: {'; '.join(sorted(others))}")
-
-
-def export_rows(request: Request, validation: bool, failed: bool, outdated: bool) -> list[dict[str, Any]]:
-    """Every benchmark and profile of the folder, unless the request names one."""
-    root = results_root(request.results)
-    if request.results and not root.is_dir():
-        raise InputError(f"the results folder {root} does not exist")
-    stores = [store for store in Store.all_under(root) if store.folder.name in PROFILES]
-    if request.profile:
-        stores = [store for store in stores if store.folder.name == profile_name(request.profile)]
-    if request.benchmark:
-        name = load_benchmark(request.benchmark).name
-        stores = [store for store in stores if store == Store.under(root, name, store.folder.name)]
-    with Pool() as pool:
-        found = (
-            None
-            if is_published(root) or not stores
-            else discover(request.methods_dirs, pool, retry_broken=False).methods
-        )
-    rows = [
-        row
-        for store in stores
-        for row in _store_rows(store, request, found)
-        if (validation or row["split"] == "test")
-        and {"finished": True, "failed": failed, "outdated": outdated}[row["status"]]
-    ]
-    keys = ("benchmark", "profile", "split", "variant", "order", "seed")
-    return sorted(
-        rows,
-        key=lambda row: (
-            row["benchmark"],
-            row["profile"],
-            table_position(row["method"]),
-            row["train_size"] or 0,
-            *map(row.get, keys),
-            row["run_id"],
-        ),
-    )
-
-
-def _store_rows(
-    store: Store, request: Request, found: Mapping[str, MethodFacts] | None
-) -> Iterator[dict[str, Any]]:
-    if not (records := store.load()):
-        return
-    manifest = store.manifest(records)
-    current = _current_by_manifest(manifest, records, found)
-    if found is not None and (
-        request.benchmark or (request.data and records[-1].benchmark.name == DEFAULT_BENCHMARK)
-    ):
-        for split in {record.identity.split for record in records}:
-            asked = replace(request, profile=store.folder.name, validation=split == "validation")
-            with Experiment(asked, trains=False) as experiment:
-                data = {**current.data, split: experiment.data.fingerprint}
-                current = replace(current, data=data, orders=experiment.facts.orders)
-    for record in records:
-        config = record.identity.config
-        grid = Grid(manifest.defaults or config.settings, request.overrides, record.data.classes)
-        if grid.admits(record.method, config):
-            variant = show(grid.variant(record.method, config)) if manifest.defaults else record.variant
-            status = "outdated" if record not in current else "finished" if record.outcome else "failed"
-            yield run_row(record, variant, status)

@@ -11,7 +11,6 @@ from clbench.reports.formats import FORMATS
 from clbench.reports.results import Results
 from clbench.reports.table import Table
 from clbench.sweep.experiment import Experiment, Request
-from clbench.sweep.grid import Grid
 from clbench.sweep.scheduler import Summary
 from clbench.sweep.selection import explain_gaps, results_of
 from clbench.sweep.store import is_published
@@ -51,9 +50,7 @@ def make_tables(
             # A typo is refused before the data is read or downloaded.
             experiment.catalog.select(choice.methods)
             experiment.orders(choice.orders)
-            Grid(experiment.defaults, experiment.overrides, classes=1).check(
-                list(experiment.catalog.methods.values())
-            )
+            experiment.check_overrides(list(experiment.catalog.methods.values()))
             wanted = choice.build(experiment)[0].wanted
             summary = train(
                 experiment,

@@ -2,8 +2,14 @@
 
 from typing import Any
 
+import torch
 from avalanche.core import BasePlugin
-from avalanche.training.plugins import EarlyStoppingPlugin, EvaluationPlugin, SynapticIntelligencePlugin
+from avalanche.training.plugins import (
+    EarlyStoppingPlugin,
+    EvaluationPlugin,
+    SynapticIntelligencePlugin,
+    synaptic_intelligence,
+)
 from avalanche.training.storage_policy import ExemplarsBuffer
 
 from clbench.errors import InputError, unknown
@@ -42,5 +48,7 @@ def mend_stock_plugins() -> None:
     # Avalanche 0.6 "copies" weights with .cpu(), which on a CPU is the live tensor itself. Every
     # weight change then reads as zero, and Synaptic Intelligence silently does nothing.
     SynapticIntelligencePlugin.extract_weights = staticmethod(_copy_weights)
+    # Its one use of NumPy is np.square on a tensor, which NumPy 2 has deprecated.
+    synaptic_intelligence.np = torch
     # ReplayPlugin calls this deprecated method, whose warning no filter can silence.
     ExemplarsBuffer.update = getattr(ExemplarsBuffer.update, "__wrapped__", ExemplarsBuffer.update)

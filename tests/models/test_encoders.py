@@ -6,7 +6,7 @@ import transformers
 
 from clbench import InputError, Task
 from clbench.models import packed
-from clbench.models.chunks import Limits
+from clbench.models.chunks import GraphBudget, Limits
 from clbench.models.encoders import load_encoder, load_transformer, tokenize
 from clbench.models.generic import GenericEncoder
 from clbench.models.packed import PackedEncoder
@@ -81,6 +81,24 @@ def test_the_fast_products_match_pytorchs_own_after_an_update(profile, monkeypat
     monkeypatch.setattr(packed, "fastest_products", lambda dtype: Products())
     own = output_and_gradient(lambda: encoder(rows), encoder)
     assert max(map(relative_error, [without_graph, *fast], [own[0], *own])) < 1e-4
+
+
+def test_passes_share_one_budget_until_their_graphs_are_freed():
+    weight, calls = torch.ones(3, requires_grad=True), []
+
+    def encode(name):
+        calls.append(name)
+        return weight.square()
+
+    def one_pass(name):
+        return GraphBudget(Limits(10, graph_bytes=1 << 40), 1 << 36).call(10, encode, name).sum()
+
+    loss = one_pass("kept") + one_pass("recomputed")
+    loss.backward()
+    one_pass("dropped")
+    one_pass("after both").backward()
+    assert calls == ["kept", "recomputed", "recomputed", "dropped", "after both"]
+    assert weight.grad.tolist() == [6, 6, 6]
 
 
 def test_another_architecture_runs_through_its_own_forward_pass(tmp_path):

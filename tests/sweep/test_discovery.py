@@ -48,6 +48,22 @@ def test_an_edit_retrains_that_method_alone_and_a_comment_nothing():
     assert len({(row["seed"], row["average"]) for row in exported()}) == 4
 
 
+def test_a_ceiling_is_trained_once_for_all_orders():
+    body = """name, continual = "ceiling", False
+    def training_epoch(self, **kwargs):
+        print("training on", self.experience.task.name)
+        super().training_epoch(**kwargs)
+    def arrange_stream(self, tasks):
+        return tasks[:1]"""
+    method_file("methods/ceiling.py", body)
+    done = clbench(f"run {SMALL_DEMO} --methods ceiling --seeds 0-1")
+    assert re.findall(r"training on (\w+)", done.stderr) == ["agnews"] * 2
+    clbench(f"run {SMALL_DEMO} --methods ceiling --orders 4 --seeds 1 --results alone")
+    shared, (alone,) = exported(), exported("--results alone")
+    assert alone in shared
+    assert (len(shared), len({(row["average"], row["optimizer_steps"]) for row in shared})) == (12, 2)
+
+
 def test_the_code_hash_is_the_same_on_every_python():
     path = write("a.py", 'def f(a, *, b=1.5):\n    return f"{a!r:>{b}} é", None, [x for x in a if x]')
     assert code_hash(Source(path, Path()).read()) == "4ddc014254bd7f15"

@@ -31,7 +31,7 @@ def test_a_stock_plugin_changes_the_weights(name, template, fine_tuned, toy_enco
     methods = (with_plugins(template, STOCK[name]), template)
     ours, plain = (trained(method, data, toy_encoder if fine_tuned else None) for method in methods)
     assert relative_error(weights(ours.strategy.model), weights(plain.strategy.model)) > 1e-4
-    assert not [warning for warning in recwarn if "deprecated function update" in str(warning.message)]
+    assert [str(warning.message) for warning in recwarn if "eprecat" in repr(warning.message)] == []
     outcome, stores_rows = ours.outcome(), name in ("replay", "agem", "gem")
     assert (outcome.memory_peak, outcome.memory_reads) == ((30, None) if stores_rows else (0, 0))
 
