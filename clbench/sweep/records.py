@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, model_validator
 
 from clbench.errors import InputError
 from clbench.files import digest
@@ -107,9 +107,9 @@ def run_title(method: str, variant: str, order: int, seed: int) -> str:
 
 class Outcome(BaseModel):
     # In percent, on each task's whole test set after the last task.
-    accuracy: dict[str, float]
+    accuracy: dict[str, FiniteFloat]
     # The same after each task, on a fixed sample of each test set.
-    curve: list[dict[str, float]]
+    curve: list[dict[str, FiniteFloat]]
     optimizer_steps: int
     memory_reads: int | None
     memory_peak: int
@@ -127,14 +127,16 @@ class Outcome(BaseModel):
 class Record(RunSpec):
     format: int = FORMAT_VERSION
     run_id: str
-    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    created: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     # A failed run has the type of its error instead of an outcome.
     outcome: Outcome | None = None
     error: str | None = None
     environment: dict[str, str] = {}
 
     @model_validator(mode="after")
-    def _finished_or_failed(self) -> Self:
+    def _is_consistent(self) -> Self:
+        if self.run_id != self.identity.run_id:
+            raise ValueError("a record's identity was changed after the run")
         if (self.outcome is None) == (self.error is None):
             raise ValueError("a record has either an outcome or an error")
         if self.outcome and sorted(self.outcome.accuracy) != sorted(self.identity.tasks):

@@ -1,10 +1,13 @@
 """What users stored with a release must open whole in every later one. Never edit these fixtures."""
 
 import json
+import re
+
+import pytest
 
 import clbench as package
 from clbench.sweep.records import read_record
-from tests.support.commands import CHECKOUT, record_files
+from tests.support.commands import CHECKOUT, record_files, write
 from tests.support.corpora import open_corpus
 
 FORMAT_1 = CHECKOUT / "tests/fixtures/format-1"
@@ -17,6 +20,20 @@ def test_format_1_records_open_whole():
         record = read_record(path)
         assert record.model_dump(mode="json") == json.loads(path.read_text())
         assert record.identity.run_id == record.run_id
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [
+        (r'"seed": \d+', '"seed": 7', "identity was changed"),
+        (r'("accuracy": \{"\w+": )[\d.]+', r"\1NaN", "finite number"),
+        (r'Z"', '"', "timezone"),
+    ],
+)
+def test_an_edited_record_is_damaged(right, wrong, cause):
+    text = record_files(FORMAT_1 / "results")[0].read_text()
+    with pytest.raises(ValueError, match=cause):
+        read_record(write("edited.json", re.sub(right, wrong, text)))
 
 
 def test_a_format_1_folder_loads():
