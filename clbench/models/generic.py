@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from clbench.models.chunks import GraphBudget, Limits, chunk_lengths
+from clbench.models.chunks import GraphBudget, Limits
 from clbench.models.tokens import PADDING, longest_first, to_device
 
 # Small chunks of similar length waste little on padding; a GPU prefers large ones anyway.
@@ -30,8 +30,8 @@ class GenericEncoder(nn.Module):
         weights = dict(self.transformer.named_parameters())
         device = next(iter(weights.values())).device
         tokens = self.limits.chunk_tokens
-        chunks = chunk_lengths(lengths, min(tokens, _CPU_CHUNK_TOKENS) if device.type == "cpu" else tokens)
         budget = GraphBudget(self.limits, self._bytes_per_token)
+        chunks = budget.chunks(lengths, min(tokens, _CPU_CHUNK_TOKENS) if device.type == "cpu" else tokens)
         encoded = [
             budget.call(len(part) * chunk[0], self._encode, to_device(part[:, : chunk[0]], device), weights)
             for part, chunk in zip(rows.split([len(chunk) for chunk in chunks]), chunks, strict=True)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from clbench.models.attention import Packing, attend, pool
-from clbench.models.chunks import GraphBudget, Limits, chunk_lengths
+from clbench.models.chunks import GraphBudget, Limits
 from clbench.models.embedding import Embedded, embed, embed_with_qkv
 from clbench.models.products import Affine, GeluForm, Products, fastest_products
 from clbench.models.tokens import longest_first, to_device
@@ -64,15 +64,15 @@ class PackedEncoder(nn.Module):
         most = self.limits.chunk_tokens
         if weight.is_cpu:
             most = min(most, _CPU_CHUNK_VALUES // self._expanded_width)
+        kept = 9 * self.width + self._expanded_width * products.expanded_kept
+        budget = GraphBudget(self.limits, 4 * kept * max(len(layers) - 1, 1))
         packings = [
-            Packing(chunk, weight.device, products.row_multiple) for chunk in chunk_lengths(lengths, most)
+            Packing(chunk, weight.device, products.row_multiple) for chunk in budget.chunks(lengths, most)
         ]
         if is_tuned and not (self._albert or torch.is_grad_enabled()):
             chunks = embed_with_qkv(self.transformer.embeddings, rows, packings, layers[0].qkv)
         else:
             chunks = embed(self.transformer, rows, packings)
-        kept = 9 * self.width + self._expanded_width * products.expanded_kept
-        budget = GraphBudget(self.limits, 4 * kept * max(len(layers) - 1, 1))
         encoded = torch.cat(
             [
                 budget.call(packing.tokens, self._encode, chunk, packing, layers, products)

@@ -67,7 +67,7 @@ def train(job: RunJob) -> Outcome:
             smaller = limits.smaller()
             if not _is_out_of_memory(error) or smaller is None or job.settings.frozen:
                 raise
-        warn(f"{job.spec.title} ran out of memory, and goes on in chunks of {smaller.chunk_tokens} tokens")
+        warn(f"{job.spec.title} ran out of memory, and goes on in smaller chunks")
         limits = smaller
         gc.collect()
         torch.cuda.empty_cache()

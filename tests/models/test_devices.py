@@ -76,7 +76,7 @@ def test_running_out_of_memory_leads_to_smaller_chunks(toy_encoder, monkeypatch,
     job = make_job(Strategy, toy_encoder)
     job.spec = type("Spec", (), {"title": "the run"})
     ours, expected = execute.train(job), trained("maml", encoder=toy_encoder, limits=Limits(10**6, 1 << 30))
-    assert "goes on in chunks of 1024 tokens" in capsys.readouterr().err
+    assert "goes on in smaller chunks" in capsys.readouterr().err
     assert relative_error(weights(ours.strategy.model), weights(expected.strategy.model)) < 1e-3
 
 

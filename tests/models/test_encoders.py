@@ -101,6 +101,14 @@ def test_passes_share_one_budget_until_their_graphs_are_freed():
     assert weight.grad.tolist() == [6, 6, 6]
 
 
+def test_a_pass_that_exceeds_the_budget_gets_smaller_chunks():
+    budget = GraphBudget(Limits(40, graph_bytes=1 << 40), bytes_per_token=1 << 35)
+    assert budget.chunks([10] * 3, 40) == [[10] * 3]
+    assert budget.chunks([10] * 4, 40) == [[10]] * 4
+    with torch.no_grad():
+        assert budget.chunks([10] * 4, 40) == [[10] * 4]
+
+
 def test_another_architecture_runs_through_its_own_forward_pass(tmp_path):
     config = transformers.DistilBertConfig(vocab_size=80, dim=16, n_layers=2, n_heads=2, hidden_dim=32)
     theirs = transformers.DistilBertModel(config).eval()

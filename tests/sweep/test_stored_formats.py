@@ -31,7 +31,7 @@ def test_format_1_records_open_whole():
     ],
 )
 def test_an_edited_record_is_damaged(right, wrong, cause):
-    text = record_files(FORMAT_1 / "results")[0].read_text()
+    (text,) = [path.read_text() for path in record_files(FORMAT_1 / "results") if "failed" not in path.name]
     with pytest.raises(ValueError, match=cause):
         read_record(write("edited.json", re.sub(right, wrong, text)))
 
