@@ -57,20 +57,13 @@ class GraphBudget:
     limits: Limits
     bytes_per_token: int
 
-    def chunks(self, lengths: list[int], tokens: int) -> list[list[int]]:
-        """Smaller if some will be computed again, since that graph comes on top of those kept."""
-        is_tight = torch.is_grad_enabled() and not self._fits(sum(lengths))
-        return chunk_lengths(lengths, tokens // 4 if is_tight else tokens)
-
     def call(self, tokens: int, encode: Callable[..., Tensor], *arguments: Any) -> Tensor:
         if not torch.is_grad_enabled():
             return encode(*arguments)
-        if not self._fits(tokens):
+        needed = tokens * self.bytes_per_token
+        if needed + sum(_kept_graphs.values()) > self.limits.graph_bytes:
             return checkpoint(encode, *arguments, use_reentrant=False, preserve_rng_state=False)
         # The product saves this factor for its backward pass, and drops it with the rest.
         one = torch.ones(())
-        _kept_graphs[one] = tokens * self.bytes_per_token
+        _kept_graphs[one] = needed
         return encode(*arguments) * one
-
-    def _fits(self, tokens: int) -> bool:
-        return tokens * self.bytes_per_token + sum(_kept_graphs.values()) <= self.limits.graph_bytes

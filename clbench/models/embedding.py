@@ -44,7 +44,7 @@ def embed_with_qkv(tables: Any, rows: Tensor, packings: list[Packing], qkv: Affi
     used = torch.zeros(tables.word_embeddings.num_embeddings, dtype=torch.bool)
     used[ids] = True
     words = tables.word_embeddings(used.nonzero()[:, 0])
-    parts = torch.cat([words, _positions(tables, packings[0].longest)])
+    parts = torch.cat([words, _positions(tables, int(places.max()) + 1)])
     parts -= parts.mean(1, keepdim=True)
     pairs = torch.stack([used.cumsum(0)[ids] - 1, places + len(words)], 1)
     norm, (weight, bias) = tables.LayerNorm, qkv

@@ -14,8 +14,6 @@ from clbench.models.generic import GenericEncoder
 from clbench.models.packed import PackedEncoder, can_pack
 from clbench.models.tokens import PADDING
 
-Encoder = PackedEncoder | GenericEncoder
-
 # Transformers would swap in kernels from the Hub: code that no record names, and that offline nodes lack.
 os.environ["USE_HUB_KERNELS"] = "NO"
 transformers.logging.set_verbosity_error()
@@ -43,7 +41,7 @@ def load_transformer(folder: Path) -> Any:
 
 
 @lru_cache(maxsize=1)
-def load_encoder(folder: Path, mean_pooled: bool) -> Encoder:
+def load_encoder(folder: Path, mean_pooled: bool) -> GenericEncoder:
     """Loaded once a process: copy it before training it."""
     model = load_transformer(folder)
     return (PackedEncoder if can_pack(model.config) else GenericEncoder)(model, mean_pooled)

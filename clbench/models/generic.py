@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from clbench.models.chunks import GraphBudget, Limits
+from clbench.models.chunks import GraphBudget, Limits, chunk_lengths
 from clbench.models.tokens import PADDING, longest_first, to_device
 
 # Small chunks of similar length waste little on padding; a GPU prefers large ones anyway.
@@ -31,9 +31,9 @@ class GenericEncoder(nn.Module):
         device = next(iter(weights.values())).device
         tokens = self.limits.chunk_tokens
         budget = GraphBudget(self.limits, self._bytes_per_token)
-        chunks = budget.chunks(lengths, min(tokens, _CPU_CHUNK_TOKENS) if device.type == "cpu" else tokens)
+        chunks = chunk_lengths(lengths, min(tokens, _CPU_CHUNK_TOKENS) if device.type == "cpu" else tokens)
         encoded = [
-            budget.call(len(part) * chunk[0], self._encode, to_device(part[:, : chunk[0]], device), weights)
+            budget.call(len(part) * chunk[0], self._encode, to_device(_trimmed(part), device), weights)
             for part, chunk in zip(rows.split([len(chunk) for chunk in chunks]), chunks, strict=True)
         ]
         return torch.cat(encoded)[to_device(unsort, device)]
@@ -49,3 +49,8 @@ class GenericEncoder(nn.Module):
             return (output.last_hidden_state * real[..., None]).sum(1) / real.sum(1, keepdim=True)
         pooled = getattr(output, "pooler_output", None)
         return output.last_hidden_state[:, 0] if pooled is None else pooled
+
+
+def _trimmed(rows: Tensor) -> Tensor:
+    """Up to the last token of any row. Padding may also stand before that, where a method dropped a token."""
+    return rows[:, : int((rows != PADDING).any(0).nonzero().max()) + 1]

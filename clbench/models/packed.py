@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from clbench.models.attention import Packing, attend, pool
-from clbench.models.chunks import GraphBudget, Limits
+from clbench.models.chunks import GraphBudget, chunk_lengths
 from clbench.models.embedding import Embedded, embed, embed_with_qkv
+from clbench.models.generic import GenericEncoder
 from clbench.models.products import Affine, GeluForm, Products, fastest_products
 from clbench.models.tokens import longest_first, to_device
 
@@ -37,16 +38,12 @@ def can_pack(config: Any) -> bool:
     )
 
 
-class PackedEncoder(nn.Module):
-    """Maps rows of token ids to the pooler's output, the first token or the mean token."""
+class PackedEncoder(GenericEncoder):
+    """Reads the transformer's weights instead of calling its modules, unless one of those has a hook."""
 
     def __init__(self, transformer: Any, mean_pooled: bool) -> None:
-        super().__init__()
-        self.transformer = transformer
-        self.mean_pooled = mean_pooled
-        self.limits = Limits.default(torch.device("cpu"))
+        super().__init__(transformer, mean_pooled)
         config = transformer.config
-        self.width: int = config.hidden_size
         self._heads: int = config.num_attention_heads
         self._eps: float = config.layer_norm_eps
         self._gelu = _GELU_FORMS[config.hidden_act]
@@ -54,6 +51,8 @@ class PackedEncoder(nn.Module):
         self._expanded_width: int = config.intermediate_size
 
     def forward(self, rows: Tensor) -> Tensor:
+        if _has_hooks(self.transformer):
+            return super().forward(rows)
         rows, lengths, unsort = longest_first(rows)
         # Gathered now: a chunk that is recomputed later must not see other weights than this pass did.
         layers = self._layers()
@@ -63,11 +62,12 @@ class PackedEncoder(nn.Module):
         products = fastest_products(weight.dtype) if is_tuned else Products()
         most = self.limits.chunk_tokens
         if weight.is_cpu:
-            most = min(most, _CPU_CHUNK_VALUES // self._expanded_width)
+            # Half with a graph: a recomputed chunk's comes on top of the budget.
+            most = min(most, _CPU_CHUNK_VALUES // self._expanded_width // (1 + torch.is_grad_enabled()))
         kept = 9 * self.width + self._expanded_width * products.expanded_kept
         budget = GraphBudget(self.limits, 4 * kept * max(len(layers) - 1, 1))
         packings = [
-            Packing(chunk, weight.device, products.row_multiple) for chunk in budget.chunks(lengths, most)
+            Packing(chunk, weight.device, products.row_multiple) for chunk in chunk_lengths(lengths, most)
         ]
         if is_tuned and not (self._albert or torch.is_grad_enabled()):
             chunks = embed_with_qkv(self.transformer.embeddings, rows, packings, layers[0].qkv)
@@ -75,7 +75,7 @@ class PackedEncoder(nn.Module):
             chunks = embed(self.transformer, rows, packings)
         encoded = torch.cat(
             [
-                budget.call(packing.tokens, self._encode, chunk, packing, layers, products)
+                budget.call(packing.tokens, self._encode_chunk, chunk, packing, layers, products)
                 for chunk, packing in zip(chunks, packings, strict=True)
             ]
         )
@@ -104,7 +104,9 @@ class PackedEncoder(nn.Module):
             for block in self.transformer.encoder.layer
         ]
 
-    def _encode(self, chunk: Embedded, packing: Packing, layers: list[Layer], products: Products) -> Tensor:
+    def _encode_chunk(
+        self, chunk: Embedded, packing: Packing, layers: list[Layer], products: Products
+    ) -> Tensor:
         tokens, known = chunk
         for layer in layers if self.mean_pooled else layers[:-1]:
             qkv, known = products.linear(tokens, layer.qkv) if known is None else known, None
@@ -136,6 +138,16 @@ class PackedEncoder(nn.Module):
 
     def _norm(self, tokens: Tensor, norm: Affine) -> Tensor:
         return functional.layer_norm(tokens, (self.width,), *norm, self._eps)
+
+
+def _has_hooks(transformer: nn.Module) -> bool:
+    return any(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        for module in transformer.modules()
+    )
 
 
 def _layer(heads: Any, *rest: Any) -> Layer:

@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 Affine = tuple[Tensor, Tensor]
@@ -75,13 +74,10 @@ class _Linear(torch.autograd.Function):
         ctx.form = inputs[4]
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         (values, weight), gradient = ctx.saved_tensors, outer[0].contiguous()
         of_values, of_weight, of_bias, of_residual, _ = ctx.needs_input_grad
-        inner = _product(gradient, weight.T) if of_values else None
-        if ctx.form and of_values:
-            torch.ops.aten.gelu_backward(inner, values, approximate=ctx.form, grad_input=inner)
+        inner = _backward_to_values(gradient, weight, values, ctx.form) if of_values else None
         return (
             inner,
             gradient.T @ (_gelu(values, ctx.form) if ctx.form else values) if of_weight else None,
@@ -89,6 +85,15 @@ class _Linear(torch.autograd.Function):
             gradient if of_residual else None,
             None,
         )
+
+
+def _backward_to_values(gradient: Tensor, weight: Tensor, values: Tensor, form: GeluForm | None) -> Tensor:
+    if torch.is_grad_enabled():
+        # A second derivative may follow, which only PyTorch's own operations have.
+        inner = gradient @ weight
+        return torch.ops.aten.gelu_backward(inner, values, approximate=form) if form else inner
+    inner = _product(gradient, weight.T)
+    return torch.ops.aten.gelu_backward(inner, values, approximate=form, grad_input=inner) if form else inner
 
 
 def _product(
@@ -101,8 +106,8 @@ def _product(
 
 
 def _gelu(values: Tensor, form: GeluForm) -> Tensor:
-    if form == "none":
-        return functional.gelu(values)
+    if form == "none" or torch.is_grad_enabled():
+        return functional.gelu(values, approximate=form)
     # 1 + tanh(u) = 2 sigmoid(2u), and PyTorch's CPU sigmoid is several times faster than its tanh.
     result, slope = torch.empty_like(values), values.new_tensor(_SLOPE)
     for part, out in zip(

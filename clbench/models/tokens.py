@@ -15,7 +15,9 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     if tensor.device.type != "cpu" or device.type == "cpu":
         return tensor.to(device)
     moved = (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
-    setattr(moved, _HOST_COPY, (tensor, moved._version))
+    # An inference tensor does not count its edits.
+    if not moved.is_inference():
+        setattr(moved, _HOST_COPY, (tensor, moved._version))
     return moved
 
 

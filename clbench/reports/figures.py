@@ -172,7 +172,9 @@ def _curves(results: Results, rows: list[tuple[str, Config]]) -> Figure | None:
     tasks, titles = results.benchmark.orders[results.orders[0] - 1], results.benchmark.tasks
     runs = {
         label: [
-            run for run in results.cell(config, results.orders[0]).runs if len(run.result.curve) == len(tasks)
+            run
+            for run in results.cell(config, results.orders[0]).runs
+            if run.method.continual and len(run.result.curve) == len(tasks)
         ]
         for label, config in rows
     }

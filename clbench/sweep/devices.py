@@ -7,7 +7,7 @@ from clbench.machine import gpu_count, memory_bytes, usable_cores
 from clbench.sweep.pool import Pool
 
 RUNS_PER_GPU = 4
-_WORKER_BYTES = {"quick": 3 << 29, "small": 3 << 29, "paper": 4 << 30}
+_WORKER_BYTES = {"quick": 3 << 29, "small": 2 << 30, "paper": 4 << 30}
 
 
 def choose_devices(given: str, frozen: bool) -> list[str]:

@@ -46,6 +46,11 @@ def test_the_host_copy_is_dropped_after_an_edit():
         on_host(moved)
 
 
+def test_rows_can_be_moved_in_inference_mode():
+    with torch.inference_mode():
+        assert to_device(torch.arange(3), torch.device("meta")).is_meta
+
+
 @pytest.mark.parametrize(
     "method", ["naive", "replay", "agem", "maml", "oml-er", "oml-er-limit", "er", "er-ace"]
 )

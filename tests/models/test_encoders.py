@@ -3,14 +3,17 @@ import copy
 import pytest
 import torch
 import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from clbench import InputError, Task
+from clbench.bench.plain import PaddedEncoder
 from clbench.models import packed
 from clbench.models.chunks import GraphBudget, Limits
 from clbench.models.encoders import load_encoder, load_transformer, tokenize
 from clbench.models.generic import GenericEncoder
 from clbench.models.packed import PackedEncoder
 from clbench.models.products import Products
+from clbench.models.tokens import PADDING
 from clbench.models.weights import fetch_weights
 from clbench.settings import PROFILES
 from tests.support.commands import PAPER
@@ -47,6 +50,7 @@ def test_real_weights_match_hugging_face(profile):
     output, gradient = output_and_gradient(lambda: ours(rows), ours)
     expected_output, expected_gradient = output_and_gradient(their_output, theirs)
     assert isinstance(ours, PackedEncoder)
+    assert not packed._has_hooks(ours.transformer)
     assert max(map(relative_error, output, expected_output)) < 1e-4
     assert relative_error(gradient, expected_gradient) < 1e-4
     with torch.no_grad():
@@ -101,12 +105,48 @@ def test_passes_share_one_budget_until_their_graphs_are_freed():
     assert weight.grad.tolist() == [6, 6, 6]
 
 
-def test_a_pass_that_exceeds_the_budget_gets_smaller_chunks():
-    budget = GraphBudget(Limits(40, graph_bytes=1 << 40), bytes_per_token=1 << 35)
-    assert budget.chunks([10] * 3, 40) == [[10] * 3]
-    assert budget.chunks([10] * 4, 40) == [[10]] * 4
-    with torch.no_grad():
-        assert budget.chunks([10] * 4, 40) == [[10] * 4]
+@pytest.mark.parametrize("activation", ["gelu", "gelu_new"])
+def test_second_derivatives_match_hugging_face(activation, toy_encoder):
+    rows, config = make_data(tokens=True).test[0].x, load_transformer(toy_encoder).config
+    config.hidden_act = activation
+    model = transformers.BertModel(config)
+
+    def of_the_gradients_norm(encoder):
+        with sdpa_kernel(SDPBackend.MATH):
+            first = torch.autograd.grad(
+                encoder(rows).sum(), model.parameters(), create_graph=True, materialize_grads=True
+            )
+        second = torch.autograd.grad(
+            sum(part.square().sum() for part in first), model.parameters(), materialize_grads=True
+        )
+        return torch.cat([part.flatten() for part in second])
+
+    assert (
+        relative_error(*map(of_the_gradients_norm, (PackedEncoder(model, False), PaddedEncoder(model))))
+        < 1e-4
+    )
+
+
+@pytest.mark.parametrize("has_graph", [False, True])
+@pytest.mark.parametrize("kind", [PackedEncoder, GenericEncoder])
+def test_a_dropped_token_leaves_the_others_in_place(kind, has_graph, toy_encoder):
+    rows = make_data(tokens=True).test[0].x
+    rows[:, 3] = PADDING
+    model = load_transformer(toy_encoder)
+    with torch.set_grad_enabled(has_graph):
+        assert relative_error(kind(model, False)(rows), PaddedEncoder(model)(rows)) < 1e-5
+
+
+@pytest.mark.parametrize("has_graph", [False, True])
+@pytest.mark.parametrize("name", ["embeddings", "embeddings.LayerNorm", "encoder.layer.0.intermediate"])
+def test_a_hook_inside_the_encoder_has_its_effect(name, has_graph, toy_encoder):
+    rows, model = make_data(tokens=True).test[0].x, load_transformer(toy_encoder)
+    ours = PackedEncoder(model, False)
+    unhooked = ours(rows)
+    model.get_submodule(name).register_forward_hook(lambda module, inputs, output: output / 2)
+    with torch.set_grad_enabled(has_graph):
+        assert relative_error(ours(rows), PaddedEncoder(model)(rows)) < 1e-5
+        assert relative_error(ours(rows), unhooked) > 0.01
 
 
 def test_another_architecture_runs_through_its_own_forward_pass(tmp_path):
@@ -115,7 +155,7 @@ def test_another_architecture_runs_through_its_own_forward_pass(tmp_path):
     theirs.save_pretrained(tmp_path)
     ours, rows = load_encoder(tmp_path, mean_pooled=False).train(), make_data(tokens=True).test[0].x
     expected = torch.cat([theirs(row[row >= 0][None].long()).last_hidden_state[:, 0] for row in rows])
-    assert isinstance(ours, GenericEncoder)
+    assert type(ours) is GenericEncoder
     assert relative_error(ours(rows), expected) < 1e-5
 
 
