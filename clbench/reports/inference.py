@@ -22,6 +22,8 @@ class Estimate:
     error: float | None
     orders: int
     seeds: int
+    # The least that the quantity can be.
+    floor: float = -math.inf
 
     def interval(self, comparisons: int = 1) -> tuple[float, float] | None:
         """Student's 95% interval. With Bonferroni's correction, that many hold together at 95%."""
@@ -30,7 +32,7 @@ class Estimate:
         if self.error is None:
             return None
         margin = float(stdtrit(self.seeds - 1, 1 - ALPHA / 2 / comparisons)) * self.error
-        return self.value - margin, self.value + margin
+        return max(self.floor, self.value - margin), self.value + margin
 
     def p_value(self) -> float | None:
         """Two-sided, against zero."""
@@ -87,7 +89,7 @@ def spread_across_orders(scores: Scores) -> Estimate | None:
             * (count - 1)
             / math.sqrt(count)
         )
-    return Estimate(spread(rows), error, len(rows[0]), count)
+    return Estimate(spread(rows), error, len(rows[0]), count, floor=0.0)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

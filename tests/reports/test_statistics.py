@@ -44,6 +44,12 @@ def test_intervals_cover_at_95_percent_where_runs_share_their_seed(seed_effect):
     assert not seed_effect or covered[2] / 1500 < 0.75
 
 
+def test_the_interval_of_a_spread_stops_at_zero():
+    # Left out in turn, the seeds give spreads of 1.414 and 0: an error of 0.707, and t(1) is 12.706.
+    estimate = inference.spread_across_orders({(1, 0): 10, (2, 0): 10, (1, 1): 10, (2, 1): 12})
+    assert estimate.interval() == pytest.approx((0, 0.707 + 12.706 * 0.707), abs=0.01)
+
+
 def test_a_seed_that_lacks_an_order_is_left_out():
     estimate = inference.mean_of({(1, 0): 10, (2, 0): 20, (1, 1): 99})
     assert (estimate.value, estimate.seeds, estimate.interval()) == (15, 1, None)
