@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from types import FrameType
+from typing import Annotated
 
 import typer
 
@@ -23,6 +24,23 @@ for command in (run.run, tables.tables, status.status, export.export, report.rep
 for command in (publish.publish, data.data, bench.bench):
     app.command()(command)
 app.add_typer(methods.app, name="methods")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"clbench {version('clbench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _interrupt(number: int, _: FrameType | None) -> None:

@@ -30,8 +30,9 @@ def check(
     from clbench.sweep import check as checking
     from clbench.sweep.publishing import DEFAULT_PUBLISHED
 
-    findings = checking.check(request, against or DEFAULT_PUBLISHED, methods, orders, seeds, jobs, update)
-    print(describe_findings(findings))
+    against = against or DEFAULT_PUBLISHED
+    findings = checking.check(request, against, methods, orders, seeds, jobs, update)
+    print(describe_findings(findings, against))
     if junit:
         write_text(junit, to_junit(findings))
     if update:

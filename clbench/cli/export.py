@@ -17,7 +17,7 @@ def export(
         bool, Option("--outdated", help="Add runs whose code, data or encoder has changed.")
     ] = False,
 ) -> None:
-    """Print the folder's runs as CSV. --benchmark, --profile and --set narrow them."""
+    """Print runs as CSV: of every benchmark and profile, unless --benchmark, --profile or --set is given."""
     from clbench.reports.export import rows_to_csv
     from clbench.sweep.exporting import export_rows
 

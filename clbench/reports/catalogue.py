@@ -32,6 +32,8 @@ def parse_table_names(given: Sequence[str]) -> list[str]:
             names += [name for name in PAPER_TABLES if span[1] <= name <= span[2]] or [part]
         else:
             names += TABLE_NAMES if part == "all" else [part]
+    if "7" in names:
+        raise InputError("unknown table '7': the paper's Table 7 compares ideas, and has no figures")
     for name in names:
         if name not in TABLE_NAMES:
             raise unknown("table", name, [*TABLE_NAMES, "all"])

@@ -53,11 +53,12 @@ def _conditions(results: Results) -> dict[str, list[Condition]]:
         scores = [scores_of(results, config, orders) for config in configs.values()]
         name = " - ".join(results.label(name, config, *changes) for name, config in configs.items())
         memory = f", memory {changes['memory_size']}" if changes else ""
-        return Condition(name + memory, complete(paired_difference(*scores), orders), bound)
+        order = "" if orders == every_order else f", order {orders[0]}"
+        return Condition(name + memory + order, complete(paired_difference(*scores), orders), bound)
 
     def selecting(first: str, second: str) -> Condition:
         scores = [scores_of(results, results.config(RANDOM, selection=rule), [1]) for rule in (first, second)]
-        return Condition(f"{first} - {second}", paired_difference(*scores))
+        return Condition(f"{first} - {second}, order 1", paired_difference(*scores))
 
     budgets = {config.options["memory_size"] for name in (ALL, "er") if (config := results.config(name))}
     control = above(ALL, "er") if len(budgets) == 1 else Condition("", None)
@@ -121,7 +122,7 @@ def claims(results: Results) -> Table:
     return Table(
         "claims",
         "The paper's claims",
-        f"Verdicts among the paper's eight methods. {provenance(results)}",
+        f"Verdicts among the paper's eight methods, and one control of ours. {provenance(results)}",
         header,
         [Block(rows)],
         notes,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from xml.etree import ElementTree
 
 from tabulate import tabulate
@@ -53,6 +54,7 @@ class Finding:
     subject: str
     measures: list[Measure]
     problem: str | None = None
+    is_file: bool = False
 
     @property
     def failure(self) -> str | None:
@@ -85,7 +87,7 @@ def compare_runs(old: Record, new: Record | None) -> Finding:
     )
 
 
-def describe_findings(findings: Sequence[Finding]) -> str:
+def describe_findings(findings: Sequence[Finding], folder: Path) -> str:
     """Each run's average, and whatever drifted."""
     rows = [
         [finding.subject, *measure.cells()]
@@ -98,7 +100,11 @@ def describe_findings(findings: Sequence[Finding]) -> str:
         tabulate(rows, ["Run", "Figure", "Expected", "Obtained", "Tolerance", ""], disable_numparse=True)
     ]
     lines += [f"FAILED {finding.subject}: {finding.problem}" for finding in findings if finding.problem]
-    return "\n".join([*lines, f"{len(findings) - failed} passed, {failed} failed"])
+    files = sum(finding.is_file for finding in findings)
+    what = f"{len(findings) - files} run(s)" + f" and {files} derived file(s)" * (files > 0)
+    return "\n".join(
+        [*lines, f"Checked {what} of {folder}: {len(findings) - failed} passed, {failed} failed"]
+    )
 
 
 def to_junit(findings: Sequence[Finding]) -> str:
@@ -107,7 +113,7 @@ def to_junit(findings: Sequence[Finding]) -> str:
         "testsuite", name="clbench check", tests=str(len(findings)), failures=str(failures)
     )
     for finding in findings:
-        kind = "clbench.runs" if finding.measures else "clbench.files"
+        kind = "clbench.files" if finding.is_file else "clbench.runs"
         case = ElementTree.SubElement(suite, "testcase", classname=kind, name=one_line(finding.subject))
         if finding.failure:
             ElementTree.SubElement(case, "failure", message=one_line(finding.failure))

@@ -69,10 +69,16 @@ def table2(results: Results) -> Table:
         tuple(order for order in results.orders if results.cell(config, order, want=False).runs)
         for config, _ in results.rows
     }
-    if len(covered - {()}) > 1:
+    covered.discard(())
+    if len(covered) > 1:
         table.notes.append(
             "These rows cover different orders, which differ in difficulty, so compare them in Table 1. "
             "A row that lacks an order is never bold."
+        )
+    elif covered and len(orders := covered.pop()) < len(results.benchmark.orders):
+        table.notes.append(
+            f"These rows cover only order(s) {', '.join(map(str, orders))} of the benchmark's "
+            f"{len(results.benchmark.orders)}, and orders differ in difficulty."
         )
     if any(title.endswith(_COUNTED) for _, _, title in groups):
         table.notes.append("Counted: the method declares no memory_size, and this is the most that it held.")
@@ -121,7 +127,9 @@ def table4(results: Results) -> Table:
     what = "Accuracy (%) on order 1 for each memory size: mean"
     table = _table(results, 4, what, ["Method", "Memory size", *_task_header(results, 1)], blocks)
     table.notes.insert(
-        0, "MAML-CL-all reads its whole memory in every episode, so it has no run with all seen data."
+        0,
+        "Bold is the best for each memory size. "
+        "MAML-CL-all reads its whole memory in every episode, so it has no run with all seen data.",
     )
     return table
 
@@ -139,7 +147,9 @@ def table5(results: Results) -> Table:
     what = "Accuracy (%) on order 1 with replay and with query editing: mean"
     table = _table(results, 5, what, ["Method", *_task_header(results, 1)], blocks)
     table.notes.insert(
-        0, f"The first two rows store {results.memory_sizes[1]} samples; the last two store all seen data."
+        0,
+        f"The first two rows store {results.memory_sizes[1]} samples; the last two store all seen data. "
+        "Bold is the better of each pair.",
     )
     return table
 
@@ -202,10 +212,14 @@ def _table(
         header,
         blocks,
     )
-    if any("[" in entry.text for row in table.rows for entry in row.entries):
+    texts = " ".join(entry.text for row in table.rows for entry in row.entries)
+    if "[" in texts:
         table.notes.append(
-            "[2/5] marks a figure that rests on fewer runs than the protocol's. Failed runs are never scored."
+            "A mark such as [2/5] gives the runs behind a figure, out of those that the protocol asks for. "
+            "Failed runs are never scored."
         )
+    if "untrained" in texts:
+        table.notes.append("An untrained run took no step, because its stream is shorter than one episode.")
     if full and not results.has_full_set:
         table.notes.append(_no_full_set(results))
     return table
@@ -221,7 +235,7 @@ def _no_full_set(results: Results) -> str:
 def _row_notes(results: Results) -> list[str]:
     methods = [results.methods[name] for name in dict.fromkeys(config.method for config, _ in results.rows)]
     notes = [
-        f"{method.label} sees all tasks at once: it is a ceiling, and never bold."
+        f"{method.label} sees all tasks at once: it is a ceiling for its own learner, and never bold."
         for method in methods
         if not method.continual
     ]

@@ -142,6 +142,8 @@ def comparisons(results: Results, versus: str = DEFAULT_VERSUS) -> Table:
         "they have Bonferroni's correction, and the p-values Holm's."
         if tested
         else "Intervals and p-values need at least two seeds."
+        if theirs
+        else f"{label} has no runs among those chosen; name another method with --versus."
     ]
     return Table(
         "comparisons",

@@ -62,10 +62,12 @@ def signed(value: float) -> str:
 
 
 def shortfall(cells: Sequence[Cell]) -> str:
-    """The mark of a figure that lacks runs."""
+    """The mark of a figure that lacks runs, or rests on runs that learned nothing."""
     runs, expected = sum(len(cell.runs) for cell in cells), sum(cell.expected for cell in cells)
     failed = sum(cell.failed for cell in cells)
+    untrained = sum(run.is_untrained for cell in cells for run in cell.runs)
     parts = [f"{runs}/{expected}"] * (0 < runs < expected) + [f"{failed} failed"] * (failed > 0)
+    parts += [f"{untrained} untrained"] * (untrained > 0)
     return f" [{', '.join(parts)}]" if parts else ""
 
 

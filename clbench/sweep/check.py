@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from clbench.console import warn
 from clbench.data.spec import built_in_names
 from clbench.errors import InputError
 from clbench.reports.drift import Finding, compare_runs
@@ -30,6 +31,11 @@ def check(
                 f"{against} is one profile's folder; use --against {against.resolve().parents[1]}"
             )
         raise InputError(f"{against} holds no records; name a results folder with --against")
+    if request.results and Path(request.results).resolve() != against.resolve():
+        warn(
+            f"this checks {against}, and ignores --results; "
+            f"to check that folder, use --against {request.results}"
+        )
     with tempfile.TemporaryDirectory(prefix="clbench-check-") as scratch:
         request = replace(
             request, benchmark=request.benchmark or _likely_benchmark(request, against), results=scratch
@@ -50,7 +56,10 @@ def check(
         if is_published(against):
             publishing.refresh(against, store)
     if is_published(against):
-        findings += [Finding(name, [], problem) for name, problem in publishing.stale_files(against).items()]
+        findings += [
+            Finding(name, [], problem, is_file=True)
+            for name, problem in publishing.stale_files(against).items()
+        ]
     return findings
 
 

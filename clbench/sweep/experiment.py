@@ -206,7 +206,7 @@ class Experiment:
 
     def check_overrides(self, methods: Sequence[MethodFacts]) -> None:
         """Refuses a typo without the real number of classes, so before the data is read or downloaded."""
-        Grid(self.defaults, self.overrides, classes=1).check(methods)
+        Grid(self.defaults, self.overrides, classes=1).check(methods, self.catalog.methods.values())
 
     def plan(self, methods: str | Sequence[str], orders: Numbers | None, seeds: Numbers) -> list[Planned]:
         order_numbers, seed_numbers = self.orders(orders), parse_seeds(seeds)

@@ -1,9 +1,11 @@
 """`clbench export`: a results folder's runs, one row each."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from clbench.console import say
 from clbench.data.spec import load_benchmark
 from clbench.discovery.catalog import discover
 from clbench.discovery.method import table_position
@@ -40,13 +42,16 @@ def export_rows(request: Request, validation: bool, failed: bool, outdated: bool
             if is_published(root) or not stores
             else discover(request.methods_dirs, pool, retry_broken=False).methods
         )
-    rows = [
+    stored = [
         row
         for store in stores
         for row in _store_rows(store, request, found)
-        if (validation or row["split"] == "test")
-        and {"finished": True, "failed": failed, "outdated": outdated}[row["status"]]
+        if validation or row["split"] == "test"
     ]
+    wanted = {"finished": True, "failed": failed, "outdated": outdated}
+    rows = [row for row in stored if wanted[row["status"]]]
+    for status, count in Counter(row["status"] for row in stored if not wanted[row["status"]]).items():
+        say(f"{count:,} {status} run(s) are left out; --{status} adds them.")
     keys = ("benchmark", "profile", "split", "variant", "order", "seed")
     return sorted(
         rows,

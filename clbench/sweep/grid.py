@@ -72,7 +72,7 @@ class Grid:
     overrides: Overrides
     classes: int
 
-    def check(self, methods: Sequence[MethodFacts]) -> None:
+    def check(self, methods: Sequence[MethodFacts], known: Iterable[MethodFacts] = ()) -> None:
         """Refuses an override that would reach none of these methods."""
         by_name = {method.name: method for method in methods}
         for target in self.overrides:
@@ -86,6 +86,10 @@ class Grid:
             reached = [by_name[scope]] if scope else methods
             valid = dict.fromkeys(key for method in reached for key in _keys(method))
             if key not in valid:
+                if not scope and (owners := [method.name for method in known if key in _keys(method)]):
+                    raise InputError(
+                        f"no chosen method has the setting {key}; these have: {', '.join(owners)}"
+                    )
                 error = unknown(f"setting of {scope}" if scope else "setting", key, [*valid, FULL_SIZE])
                 is_own = scope and scope not in (*PAPER_METHODS, *REFERENCE_METHODS)
                 hint = f" A method's setting needs a type, as in `{key}: float = 1.0`." if is_own else ""

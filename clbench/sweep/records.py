@@ -156,6 +156,12 @@ class Record(RunSpec):
         assert self.outcome is not None, "a failed run is never scored"
         return self.outcome
 
+    @property
+    def is_untrained(self) -> bool:
+        """Whether its stream ended before the first episode did."""
+        outcome = self.outcome
+        return bool(self.method.episodic and outcome and not (outcome.optimizer_steps or outcome.mean_loss))
+
     def to_json(self) -> str:
         """One top-level key a line: small, and readable in a diff."""
         values = {"format": self.format, "run_id": self.run_id} | self.model_dump(mode="json")

@@ -73,6 +73,8 @@ def results_of(experiment: Experiment, methods: str, orders: Numbers | None, see
     for key in EXPERIMENT_KEYS:
         if len(experiment.overrides.get(key, [])) > 1:
             raise InputError(f"a table never mixes values of {key}; give --set {key} one value")
+    if not experiment.trains:
+        _point_to_other_runs(experiment)
     if is_published(experiment.root):
         results = published_results(experiment.store, experiment.overrides)
         only = (
@@ -121,6 +123,16 @@ def published_results(store: Store, overrides: Overrides | None = None) -> Resul
         orders=list(range(1, len(current.orders) + 1)),
         seeds=list(range(PROTOCOL_SEEDS)),
     )
+
+
+def _point_to_other_runs(experiment: Experiment) -> None:
+    """For a user who has left out --benchmark or --profile."""
+    others = [store for store in Store.all_under(experiment.root) if store != experiment.store]
+    if others and not experiment.records:
+        names = [store.folder.relative_to(experiment.root).as_posix() for store in others]
+        say(
+            f"{experiment.root} has runs only for: {', '.join(names)}. Choose with --benchmark and --profile."
+        )
 
 
 def explain_gaps(experiment: Experiment, results: Results) -> None:

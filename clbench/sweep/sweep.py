@@ -71,10 +71,19 @@ def train(
         experiment.save_manifest()
     experiment.reload()
     _tidy(experiment)
+    _warn_of_untrained(experiment, runs)
     summary.found += len(distinct) - len(missing)
     if announce:
         say(f"{summary}. Records are in {experiment.store.folder / 'runs'}")
     return summary
+
+
+def _warn_of_untrained(experiment: Experiment, runs: list[Planned]) -> None:
+    if names := {record.method.name: None for record in experiment.finished(runs) if record.is_untrained}:
+        warn(
+            f"{', '.join(names)} took no training step, because the stream is shorter than one episode; "
+            "add rows, or lower support_batches, batch_size or rows_per_class"
+        )
 
 
 def _tidy(experiment: Experiment) -> None:

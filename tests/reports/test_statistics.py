@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -86,6 +88,16 @@ def test_claims_need_every_order_and_show_their_seeds():
     assert verdicts(lambda run: as_the_paper_says(run) if run.order < 6 else None)[0] == "not run"
     table = build_table("claims", filled(lambda run: as_the_paper_says(run) if run.seed < 2 else None))
     assert {row.entries[-1].text for row in table.rows} == {"2"}
+
+
+def test_a_claim_on_one_order_says_so():
+    table = build_table("claims", filled(as_the_paper_says))
+    assert [row.labels[2].endswith(", order 1") for row in table.rows] == [*[False] * 5, *[True] * 3, False]
+
+
+def test_comparisons_with_a_method_that_was_left_out_name_the_cause():
+    table = build_table("comparisons", replace(filled(as_the_paper_says), only=["er", "oml-er"]))
+    assert table.notes == ["MAML-CL-all has no runs among those chosen; name another method with --versus."]
 
 
 def test_claims_name_changed_settings_and_the_control_needs_equal_memory():

@@ -90,6 +90,15 @@ def test_the_best_is_bold_but_never_joint_nor_a_row_that_lacks_an_order():
     assert any("cover different orders" in note for note in second.notes)
 
 
+def test_an_overall_figure_names_its_orders_unless_it_has_all():
+    results = filled(lambda run: 50)
+    some, every = (
+        build_table("2", view, compare_paper=True) for view in (replace(results, orders=[1, 4]), results)
+    )
+    assert "cover only order(s) 1, 4 of the benchmark's 6" in " ".join(some.notes)
+    assert "cover" not in " ".join(every.notes)
+
+
 def test_a_variant_is_a_row_of_its_own():
     swept = empty_results(overrides={"er.memory_size": ["45", "90"]})
     results = filled(lambda run: run.config.options.get("memory_size") == 90, swept)

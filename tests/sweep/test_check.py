@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -54,7 +55,9 @@ def test_a_drift_in_either_direction_fails_until_it_is_accepted():
     output = clbench("check --against mine --jobs 1", status=1).stdout
     assert all(word in output for word in ("Expected", "Obtained", "Tolerance", "1 passed, 3 failed"))
     clbench("check --against mine --jobs 1 --update")
-    assert "3 passed, 0 failed" in clbench("check --against mine --jobs 1 --seeds 1-3").stdout
+    done = clbench("check --against mine --jobs 1 --seeds 1-3 --results theirs")
+    assert "Checked 3 run(s) of mine: 3 passed, 0 failed" in done.stdout
+    assert "to check that folder, use --against theirs" in done.stderr
 
 
 def test_a_table_or_a_readme_that_no_longer_follows_is_caught():
@@ -68,7 +71,9 @@ def test_a_table_or_a_readme_that_no_longer_follows_is_caught():
     output = clbench("check", status=1).stdout
     assert "README.md: a table in it does not follow" in output
     assert "table1.tex: it does not follow from the records" in output
-    assert " 2 failed" in output
+    assert re.search(
+        r"Checked 1 run\(s\) and \d+ derived file\(s\) of results/published: .* 2 failed", output
+    )
 
 
 def test_other_data_is_refused():

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -118,6 +119,25 @@ def test_folders_merge_by_copying(results, swept):
     assert exported() == exported(f"--results {swept}")
 
 
+def test_the_export_counts_what_it_leaves_out(results):
+    manifest = RUNS.parent / "manifest.json"
+    manifest.write_text(re.sub(r'"fingerprint": "', '"fingerprint": "other', manifest.read_text()))
+    done = clbench("export")
+    assert len(done.stdout.splitlines()) == 1
+    assert "16 outdated run(s) are left out; --outdated adds them" in done.stderr
+    assert "left out" not in clbench("export --outdated").stderr
+
+
+def test_an_empty_status_points_to_the_folders_other_runs(results):
+    assert "has runs only for: demo/quick" in clbench("status").stderr
+    assert "only for" not in clbench(f"status {SMALL_DEMO}").stderr
+
+
+def test_the_version():
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    assert clbench("--version").stdout == f"clbench {project['version']}\n"
+
+
 def test_a_record_of_a_newer_format_is_explained_and_kept(results):
     path = record_files()[0]
     path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
@@ -131,6 +151,10 @@ def test_a_record_of_a_newer_format_is_explained_and_kept(results):
         ("run --methods oml_er", "unknown method 'oml_er'. Did you mean 'oml-er'?"),
         ("run --profile smal", "Did you mean 'small'?"),
         ("run --set inner_rl=1", "Did you mean 'inner_lr'?"),
+        (
+            "run --methods naive --set inner_lr=1",
+            "no chosen method has the setting inner_lr; these have: maml",
+        ),
         ("run --set lr=fast", "bad setting lr"),
         ("run --set pmr.selection=closest", "Choose from: nearest, farthest, random"),
         ("run --orders 7", "there is no order 7; choose from 1-6"),

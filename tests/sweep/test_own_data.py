@@ -17,6 +17,14 @@ def test_the_worked_example():
     assert len(exported()) == 3 * 2 * 5
 
 
+def test_a_stream_shorter_than_an_episode_is_never_scored_silently():
+    docs.write_files("own-data.md")
+    done = clbench("tables 2 --run --benchmark support.toml --methods maml-cl-all,oml-er,slda --seeds 0")
+    assert "warning: maml-cl-all took no training step" in done.stderr
+    assert re.findall(r"(\S+) +\|[^|]*2 untrained\]", done.stdout) == ["MAML-CL-all"]
+    assert "An untrained run took no step" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("names", "frozen"), [(["R&D_50%", "../x"], "false"), (["a|b", "<b>", "=1+1", "café", "e"], "true")]
 )
