@@ -11,6 +11,8 @@ from clbench.reports.formats import one_line
 from clbench.sweep.records import Record
 
 _COUNTS = ("optimizer_steps", "memory_reads", "memory_peak")
+# The parts of a record's environment that decide how sums are rounded.
+_ARITHMETIC = ("cpu", "instructions", "system", "torch")
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,9 @@ class Tolerance:
     loss: float
 
 
-# By whether the encoder is frozen. docs/results.md gives the measured noise behind them.
-TOLERANCES = {True: Tolerance(0.6, 1.5, 0.005), False: Tolerance(1.0, 2.5, 0.005)}
+# docs/results.md gives the measured noise behind them.
+NARROW = Tolerance(0.6, 1.5, 0.005)
+WIDE = Tolerance(6.0, 18.0, 0.075)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Finding:
     measures: list[Measure]
     problem: str | None = None
     is_file: bool = False
+    widened: bool = False
 
     @property
     def failure(self) -> str | None:
@@ -72,7 +76,8 @@ def compare_runs(old: Record, new: Record | None) -> Finding:
     if new is None:
         return Finding(subject, [], "the run failed")
     before, after = old.result, new.result
-    allowed = TOLERANCES[bool(old.identity.config.settings["frozen"])]
+    widened = not (old.identity.config.settings["frozen"] or _rounds_alike(old, new))
+    allowed = WIDE if widened else NARROW
     measures = [Measure("average", before.average, after.average, allowed.average)]
     measures += [
         Measure(f"acc_{task}", value, after.accuracy[task], allowed.task)
@@ -81,10 +86,15 @@ def compare_runs(old: Record, new: Record | None) -> Finding:
     measures.append(
         Measure("mean_loss", before.mean_loss, after.mean_loss, allowed.loss * abs(before.mean_loss))
     )
-    return Finding(
-        subject,
-        measures + [Measure(name, getattr(before, name), getattr(after, name), 0) for name in _COUNTS],
-    )
+    measures += [Measure(name, getattr(before, name), getattr(after, name), 0) for name in _COUNTS]
+    return Finding(subject, measures, widened=widened)
+
+
+def _rounds_alike(old: Record, new: Record) -> bool:
+    # A GPU need not sum in the same order twice.
+    if "gpu" in old.environment or "gpu" in new.environment:
+        return False
+    return all(old.environment.get(part) == new.environment.get(part) for part in _ARITHMETIC)
 
 
 def describe_findings(findings: Sequence[Finding], folder: Path) -> str:
@@ -100,6 +110,11 @@ def describe_findings(findings: Sequence[Finding], folder: Path) -> str:
         tabulate(rows, ["Run", "Figure", "Expected", "Obtained", "Tolerance", ""], disable_numparse=True)
     ]
     lines += [f"FAILED {finding.subject}: {finding.problem}" for finding in findings if finding.problem]
+    if widened := sum(finding.widened for finding in findings):
+        lines.append(
+            f"{widened} fine-tuned run(s) got the wide tolerance, which catches gross errors only: "
+            "they involve a GPU, or another processor or torch than their records'"
+        )
     files = sum(finding.is_file for finding in findings)
     what = f"{len(findings) - files} run(s)" + f" and {files} derived file(s)" * (files > 0)
     return "\n".join(

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import pytest
+
+from clbench.reports.drift import compare_runs, describe_findings
+from clbench.sweep.records import Record
+from tests.support.commands import CHECKOUT
+
+
+def published(profile):
+    (path,) = CHECKOUT.glob(f"results/published/maml-cl/{profile}/runs/replay-o1-s0-*")
+    return Record.model_validate_json(path.read_text())
+
+
+def retrained(record, environment, points=0, steps=0):
+    accuracy = {task: value + points for task, value in record.result.accuracy.items()}
+    outcome = record.result.model_copy(
+        update={"accuracy": accuracy, "optimizer_steps": record.result.optimizer_steps + steps}
+    )
+    return record.model_copy(update={"outcome": outcome, "environment": record.environment | environment})
+
+
+@pytest.mark.parametrize(
+    ("profile", "environment", "forgiven"),
+    [
+        ("small", {}, False),
+        ("small", {"clbench": "9.0"}, False),
+        ("small", {"instructions": "other"}, True),
+        ("small", {"cpu": "other"}, True),
+        ("small", {"torch": "other"}, True),
+        ("quick", {"instructions": "other"}, False),
+    ],
+)
+def test_only_fine_tuning_with_other_rounding_may_shift_by_points(profile, environment, forgiven):
+    old = published(profile)
+    finding = compare_runs(old, retrained(old, environment, points=2))
+    assert (finding.failure is None) == forgiven
+    assert ("wide tolerance" in describe_findings([finding], Path("stored"))) == forgiven
+
+
+def test_one_gpu_is_not_expected_to_repeat_itself():
+    old = retrained(published("small"), {"gpu": "some"})
+    assert compare_runs(old, retrained(old, {}, points=2)).failure is None
+
+
+@pytest.mark.parametrize(
+    ("change", "figure"), [({"points": -10}, "average"), ({"steps": 1}, "optimizer_steps")]
+)
+def test_the_wide_tolerance_still_fails(change, figure):
+    old = published("small")
+    assert compare_runs(old, retrained(old, {"cpu": "other"}, **change)).failure.startswith(figure)
