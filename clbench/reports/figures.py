@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 
 from clbench.reports.captions import provenance, selection
 from clbench.reports.paper_tables import FULL_SET_METHODS, MAML_CL
-from clbench.reports.results import Results
+from clbench.reports.results import Cell, Results
+from clbench.reports.table import shortfall
 from clbench.sweep.records import Config
 
 # Okabe and Ito's palette.
@@ -30,6 +31,16 @@ _STYLE: Any = {
     "pdf.fonttype": 42,
     "hatch.linewidth": 0.5,
 }
+_MARKS_EXPLAINED = (
+    "A mark such as [2/5] gives the runs behind a name, out of those that the protocol asks for."
+)
+
+
+@dataclass(frozen=True)
+class _Plot:
+    figure: Figure
+    # Those whose scores are averaged in it.
+    cells: list[Cell]
 
 
 @dataclass(frozen=True)
@@ -48,10 +59,11 @@ def draw_all(results: Results, render: bool = True) -> list[Picture]:
     mean = f"mean of {selection(results)}"
     pictures: list[Picture] = []
 
-    def add(name: str, title: str, what: str, figure: Figure | None, on_full_set: bool = False) -> None:
-        if figure:
-            picture = Picture(name, title, f"{what} {provenance(results, on_full_set)}")
-            pictures.append(_rendered(picture, figure) if render else picture)
+    def add(name: str, title: str, what: str, plot: _Plot | None, on_full_set: bool = False) -> None:
+        if plot:
+            marks = f" {_MARKS_EXPLAINED}" if shortfall(plot.cells) else ""
+            picture = Picture(name, title, f"{what}{marks} {provenance(results, on_full_set)}")
+            pictures.append(_rendered(picture, plot.figure) if render else picture)
 
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -99,7 +111,7 @@ def _legend(figure: Figure, handles: list[Any], labels: list[str]) -> None:
 
 def _task_bars(
     results: Results, rows: list[tuple[str, Config]] | list[tuple[str, Config | None]]
-) -> Figure | None:
+) -> _Plot | None:
     cells = {
         order: [(label, cell) for label, config in rows if (cell := results.cell(config, order)).runs]
         for order in results.orders
@@ -128,7 +140,7 @@ def _task_bars(
         )
         axes.set_xticks(
             range(len(found)),
-            [label for label, _ in found],
+            [label + shortfall([cell]) for label, cell in found],
             rotation=35,
             ha="right",
             rotation_mode="anchor",
@@ -140,10 +152,10 @@ def _task_bars(
             fontsize=9,
         )
     _legend(figure, handles, [*titles.values(), "Average"])
-    return figure
+    return _Plot(figure, [cell for found in cells.values() for _, cell in found])
 
 
-def _unigrams(results: Results) -> Figure | None:
+def _unigrams(results: Results) -> _Plot | None:
     runs = [
         run
         for run in results.cell(results.config("maml-cl-all"), 1).runs
@@ -165,18 +177,15 @@ def _unigrams(results: Results) -> Figure | None:
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter("")
     _legend(figure, handles, labels)
-    return figure
+    return _Plot(figure, [])
 
 
-def _curves(results: Results, rows: list[tuple[str, Config]]) -> Figure | None:
+def _curves(results: Results, rows: list[tuple[str, Config]]) -> _Plot | None:
     tasks, titles = results.benchmark.orders[results.orders[0] - 1], results.benchmark.tasks
+    cells = {label: results.cell(config, results.orders[0]) for label, config in rows}
     runs = {
-        label: [
-            run
-            for run in results.cell(config, results.orders[0]).runs
-            if run.method.continual and len(run.result.curve) == len(tasks)
-        ]
-        for label, config in rows
+        label: [run for run in cell.runs if run.method.continual and len(run.result.curve) == len(tasks)]
+        for label, cell in cells.items()
     }
     if not (runs := {label: found for label, found in runs.items() if found}):
         return None
@@ -190,16 +199,17 @@ def _curves(results: Results, rows: list[tuple[str, Config]]) -> Figure | None:
             )
         axes.set_xticks(range(len(tasks)), [titles[task] for task in tasks], rotation=25, fontsize=8)
         axes.set(ylim=(-4, 104), xmargin=0.1)
-        axes.set_title(textwrap.fill(label, 28), fontsize=9)
+        axes.set_title(textwrap.fill(label + shortfall([cells[label]]), 28), fontsize=9)
     figure.supylabel("Accuracy (%) after training on the task below", fontsize=9)
     _legend(figure, handles, list(titles.values()))
-    return figure
+    return _Plot(figure, [cells[label] for label in runs])
 
 
-def _by_memory(results: Results) -> Figure | None:
+def _by_memory(results: Results) -> _Plot | None:
     figure, (axes,) = _panels(1, 1, 6.5, 3)
     sizes: list[int | str] = [*results.memory_sizes, "unlimited"]
     handles, labels = [], []
+    drawn: list[Cell] = []
     for shift, (name, style) in enumerate(zip(("oml-er-limit", *MAML_CL), _line_styles(), strict=False), -1):
         configs = [results.config(name, memory_size=size) for size in results.memory_sizes]
         configs.append(
@@ -207,20 +217,20 @@ def _by_memory(results: Results) -> Figure | None:
             if name == "maml-cl-all"
             else results.config(name.removesuffix("-limit"), memory_size="unlimited")
         )
-        scores = {
-            place: [run.result.average for run in results.cell(config, 1).runs]
-            for place, config in enumerate(configs)
+        cells = {
+            place: cell for place, config in enumerate(configs) if (cell := results.cell(config, 1)).runs
         }
-        if scores := {place: values for place, values in scores.items() if values}:
+        drawn += cells.values()
+        if scores := {place: [run.result.average for run in cell.runs] for place, cell in cells.items()}:
             means = [fmean(values) for values in scores.values()]
             ranges = [[abs(end(values) - fmean(values)) for values in scores.values()] for end in (min, max)]
             handles.append(
                 axes.errorbar([place + 0.04 * shift for place in scores], means, ranges, capsize=3, **style)
             )
-            labels.append(results.label(name, None).removesuffix("-limit"))
+            labels.append(results.label(name, None).removesuffix("-limit") + shortfall([*cells.values()]))
     if not handles:
         return None
     axes.set_xticks(range(len(sizes)), [*map(str, results.memory_sizes), "all seen"])
     axes.set(xlabel="Rows in memory", ylabel="Average accuracy (%)")
     _legend(figure, handles, labels)
-    return figure
+    return _Plot(figure, drawn)
