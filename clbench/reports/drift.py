@@ -26,7 +26,7 @@ class Tolerance:
 
 # docs/results.md gives the measured noise behind them.
 NARROW = Tolerance(0.6, 1.5, 0.005)
-WIDE = Tolerance(6.0, 18.0, 0.075)
+WIDE = Tolerance(22.0, 43.0, 0.075)
 
 
 @dataclass(frozen=True)

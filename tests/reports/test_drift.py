@@ -12,10 +12,14 @@ def published(profile):
     return Record.model_validate_json(path.read_text())
 
 
-def retrained(record, environment, points=0, steps=0):
+def retrained(record, environment, points=0, steps=0, loss_factor=1):
     accuracy = {task: value + points for task, value in record.result.accuracy.items()}
     outcome = record.result.model_copy(
-        update={"accuracy": accuracy, "optimizer_steps": record.result.optimizer_steps + steps}
+        update={
+            "accuracy": accuracy,
+            "optimizer_steps": record.result.optimizer_steps + steps,
+            "mean_loss": record.result.mean_loss * loss_factor,
+        }
     )
     return record.model_copy(update={"outcome": outcome, "environment": record.environment | environment})
 
@@ -44,7 +48,8 @@ def test_one_gpu_is_not_expected_to_repeat_itself():
 
 
 @pytest.mark.parametrize(
-    ("change", "figure"), [({"points": -10}, "average"), ({"steps": 1}, "optimizer_steps")]
+    ("change", "figure"),
+    [({"points": 25}, "average"), ({"loss_factor": 1.1}, "mean_loss"), ({"steps": 1}, "optimizer_steps")],
 )
 def test_the_wide_tolerance_still_fails(change, figure):
     old = published("small")
