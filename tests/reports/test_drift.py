@@ -7,8 +7,8 @@ from clbench.sweep.records import Record
 from tests.support.commands import CHECKOUT
 
 
-def published(profile):
-    (path,) = CHECKOUT.glob(f"results/published/maml-cl/{profile}/runs/replay-o1-s0-*")
+def published(profile, method="replay"):
+    (path,) = CHECKOUT.glob(f"results/published/maml-cl/{profile}/runs/{method}-o1-s0-*")
     return Record.model_validate_json(path.read_text())
 
 
@@ -49,8 +49,17 @@ def test_one_gpu_is_not_expected_to_repeat_itself():
 
 @pytest.mark.parametrize(
     ("change", "figure"),
-    [({"points": 25}, "average"), ({"loss_factor": 1.1}, "mean_loss"), ({"steps": 1}, "optimizer_steps")],
+    [({"points": -10}, "average"), ({"loss_factor": 1.1}, "mean_loss"), ({"steps": 1}, "optimizer_steps")],
 )
 def test_the_wide_tolerance_still_fails(change, figure):
     old = published("small")
     assert compare_runs(old, retrained(old, {"cpu": "other"}, **change)).failure.startswith(figure)
+
+
+@pytest.mark.parametrize(
+    ("environment", "points", "forgiven"),
+    [({"cpu": "other"}, 15, True), ({"cpu": "other"}, 25, False), ({}, 2, False)],
+)
+def test_maml_has_more_room_on_another_processor_only(environment, points, forgiven):
+    old = published("small", "maml")
+    assert (compare_runs(old, retrained(old, environment, points=points)).failure is None) == forgiven
