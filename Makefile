@@ -41,7 +41,7 @@ test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-slurm: $(READY)
-	tests/slurm/with-cluster $(BIN)/python -m pytest -m slurm tests/slurm $(ARGS)
+	tests/execution/with-cluster $(BIN)/python -m pytest -m slurm tests/execution/test_slurm.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

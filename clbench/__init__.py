@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clbench.api import load_results, run
-    from clbench.errors import InputError, SweepError
-    from clbench.settings import MemorySize
+    from clbench.records.settings import MemorySize
+    from clbench.support.errors import InputError, SweepError
     from clbench.training.memory import StoreStream
     from clbench.training.meta import MetaStrategy
     from clbench.training.strategy import Strategy
@@ -26,12 +26,12 @@ __all__ = [
 
 # Imported on first use: Avalanche takes seconds to import, and most commands do not need it.
 _HOMES = {
-    "InputError": "errors",
-    "MemorySize": "settings",
+    "InputError": "support.errors",
+    "MemorySize": "records.settings",
     "MetaStrategy": "training.meta",
     "StoreStream": "training.memory",
     "Strategy": "training.strategy",
-    "SweepError": "errors",
+    "SweepError": "support.errors",
     "Task": "training.stream",
     "load_results": "api",
     "run": "api",

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from clbench.commands.export import export_rows
+from clbench.execution.sweep import Execution, open_experiment, train
+from clbench.planning.experiment import DEFAULT_SEEDS, Request
+from clbench.planning.grid import parse_overrides, show
 from clbench.reports.export import columns_of, run_row
-from clbench.sweep.experiment import DEFAULT_SEEDS, Request
-from clbench.sweep.exporting import export_rows
-from clbench.sweep.grid import parse_overrides, show
-from clbench.sweep.sweep import Execution, open_experiment, train
 
 
 def run(

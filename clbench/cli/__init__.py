@@ -57,7 +57,7 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        from clbench.errors import InputError, SweepError
+        from clbench.support.errors import InputError, SweepError
 
         if not isinstance(error, InputError | SweepError | OSError):
             raise

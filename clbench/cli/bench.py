@@ -5,7 +5,7 @@ from typer import Option
 from clbench.cli.options import with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.sweep.experiment import Request
+    from clbench.planning.experiment import Request
 
 
 @with_shared_options
@@ -20,8 +20,8 @@ def bench(
     ] = None,
 ) -> None:
     """Time the harness against a plain PyTorch loop on the same rows."""
-    from clbench.bench.compare import compare
-    from clbench.sweep.sweep import open_experiment
+    from clbench.commands.bench.ratios import compare
+    from clbench.execution.sweep import open_experiment
 
     with open_experiment(request, trains=True) as experiment:
         print(compare(experiment, rows, repeats, only))

@@ -6,7 +6,7 @@ from typer import Exit, Option
 from clbench.cli.options import Jobs, Methods, Orders, with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.sweep.experiment import Request
+    from clbench.planning.experiment import Request
 
 
 @with_shared_options
@@ -25,10 +25,10 @@ def check(
     jobs: Jobs = None,
 ) -> None:
     """Retrain stored runs from scratch, and fail if a number has moved."""
-    from clbench.files import write_text
+    from clbench.commands import check as checking
+    from clbench.commands.publish import DEFAULT_PUBLISHED
     from clbench.reports.drift import describe_findings, to_junit
-    from clbench.sweep import check as checking
-    from clbench.sweep.publishing import DEFAULT_PUBLISHED
+    from clbench.support.files import write_text
 
     against = against or DEFAULT_PUBLISHED
     findings = checking.check(request, against, methods, orders, seeds, jobs, update)

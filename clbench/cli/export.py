@@ -5,7 +5,7 @@ from typer import Option
 from clbench.cli.options import with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.sweep.experiment import Request
+    from clbench.planning.experiment import Request
 
 
 @with_shared_options
@@ -18,7 +18,7 @@ def export(
     ] = False,
 ) -> None:
     """Print runs as CSV: of every benchmark and profile, unless --benchmark, --profile or --set is given."""
+    from clbench.commands.export import export_rows
     from clbench.reports.export import rows_to_csv
-    from clbench.sweep.exporting import export_rows
 
     print(rows_to_csv(export_rows(request, validation, failed, outdated)), end="")

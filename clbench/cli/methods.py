@@ -47,8 +47,8 @@ def test(
     assignments: Set = None,
 ) -> None:
     """Check that a method learns, repeats, keeps to its budget and does not learn from test rows."""
-    from clbench.sweep.grid import parse_overrides
-    from clbench.sweep.trial import try_methods
+    from clbench.commands.methods import try_methods
+    from clbench.planning.grid import parse_overrides
 
     passed = []
     for method, checks in try_methods(

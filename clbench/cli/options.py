@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
-    from clbench.sweep.experiment import Request
-    from clbench.sweep.sweep import Execution
+    from clbench.execution.sweep import Execution
+    from clbench.planning.experiment import Request
 
 Profile = Annotated[
     str | None, Option(metavar="NAME", help="quick (the default, or CLBENCH_PROFILE), small or paper.")
@@ -53,8 +53,8 @@ def make_request(
     methods_dir: MethodsDir = None,
     device: Device = "auto",
 ) -> "Request":
-    from clbench.sweep.experiment import Request
-    from clbench.sweep.grid import parse_overrides
+    from clbench.planning.experiment import Request
+    from clbench.planning.grid import parse_overrides
 
     overrides = parse_overrides(assignments or [])
     return Request(benchmark, profile, data, results, overrides, methods_dir or [], device=device)
@@ -79,9 +79,9 @@ def make_execution(
     ] = None,
     no_wait: Annotated[bool, Option("--no-wait", help="Slurm: submit and return.")] = False,
 ) -> "Execution":
-    from clbench.errors import InputError, unknown
-    from clbench.sweep.slurm import Slurm
-    from clbench.sweep.sweep import Execution
+    from clbench.execution.slurm import Slurm
+    from clbench.execution.sweep import Execution
+    from clbench.support.errors import InputError, unknown
 
     if backend not in ("local", "slurm"):
         raise unknown("backend", backend, ["local", "slurm"])

@@ -6,7 +6,7 @@ from typer import Option
 from clbench.cli.options import with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.sweep.experiment import Request
+    from clbench.planning.experiment import Request
 
 
 @with_shared_options
@@ -17,8 +17,8 @@ def publish(
     ] = None,
 ) -> None:
     """Copy the current runs into a published folder, with their tables, figures and report."""
-    from clbench.sweep import publishing
-    from clbench.sweep.sweep import open_experiment
+    from clbench.commands import publish as publishing
+    from clbench.execution.sweep import open_experiment
 
     folder = to or publishing.DEFAULT_PUBLISHED
     with open_experiment(request) as experiment:

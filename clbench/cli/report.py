@@ -6,7 +6,7 @@ from typer import Option
 from clbench.cli.options import Methods, Orders, Seeds, with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.sweep.experiment import Request
+    from clbench.planning.experiment import Request
 
 
 @with_shared_options
@@ -20,9 +20,9 @@ def report(
     seeds: Seeds = "0-4",
 ) -> None:
     """Write every table, statistic and figure as one HTML page, and as Markdown."""
+    from clbench.execution.sweep import open_experiment
+    from clbench.planning.current import results_of
     from clbench.reports.report import build_report, write_report
-    from clbench.sweep.selection import results_of
-    from clbench.sweep.sweep import open_experiment
 
     with open_experiment(request) as experiment:
         folder = output or experiment.store.folder

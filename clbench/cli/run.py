@@ -6,8 +6,8 @@ from typer import Option
 from clbench.cli.options import Methods, Orders, Seeds, Validation, with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.sweep.experiment import Request
-    from clbench.sweep.sweep import Execution
+    from clbench.execution.sweep import Execution
+    from clbench.planning.experiment import Request
 
 
 @with_shared_options
@@ -21,8 +21,8 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="List what would be trained.")] = False,
 ) -> None:
     """Train the runs that are not finished yet."""
+    from clbench.execution.sweep import list_missing, open_experiment, train
     from clbench.reports.summary import summarise_sweep
-    from clbench.sweep.sweep import list_missing, open_experiment, train
 
     with open_experiment(
         replace(request, validation=validation), execution, trains=not dry_run

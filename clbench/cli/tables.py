@@ -5,8 +5,8 @@ from typer import Argument, Option
 from clbench.cli.options import Methods, Orders, Seeds, with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.sweep.experiment import Request
-    from clbench.sweep.sweep import Execution
+    from clbench.execution.sweep import Execution
+    from clbench.planning.experiment import Request
 
 
 @with_shared_options
@@ -32,7 +32,7 @@ def tables(
     seeds: Seeds = "0-4",
 ) -> None:
     """Print tables, and write them as Markdown and LaTeX."""
-    from clbench.sweep.tabulating import TableChoice, make_tables
+    from clbench.commands.tables import TableChoice, make_tables
 
     choice = TableChoice(names or ["1-6"], output, all_seeds, compare_paper, versus, methods, orders, seeds)
     text, summary = make_tables(request, choice, execution, run)

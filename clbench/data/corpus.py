@@ -12,9 +12,9 @@ from clbench.data.sampling import sample_order
 from clbench.data.scan import Scan, check_is_label_column, class_order, scan
 from clbench.data.sources import needs_download, open_source
 from clbench.data.spec import Benchmark, Split, TaskSpec
-from clbench.errors import InputError
-from clbench.files import digest
-from clbench.settings import Settings
+from clbench.records.settings import Settings
+from clbench.support.errors import InputError
+from clbench.support.files import digest
 
 
 @dataclass(frozen=True)

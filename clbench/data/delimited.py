@@ -8,7 +8,7 @@ from typing import Any
 
 from clbench.data.rows import MAX_FIELD_CHARACTERS
 from clbench.data.text_files import open_text
-from clbench.errors import InputError
+from clbench.support.errors import InputError
 
 Record = tuple[int, list[str]]
 

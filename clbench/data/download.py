@@ -3,10 +3,10 @@
 import hashlib
 from pathlib import Path
 
-from clbench.console import progress, say
 from clbench.data.spec import Archive
-from clbench.files import atomic, cache_dir, digest, read_cached, safe_name, stamp
-from clbench.network import require_reachable
+from clbench.support.console import progress, say
+from clbench.support.files import atomic, cache_dir, digest, read_cached, safe_name, stamp
+from clbench.support.network import require_reachable
 
 _BLOCK_BYTES = 1 << 20
 

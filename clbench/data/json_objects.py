@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from clbench.errors import InputError
+from clbench.support.errors import InputError
 
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 

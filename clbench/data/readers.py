@@ -10,8 +10,8 @@ from clbench.data.delimited import fit, read_records
 from clbench.data.json_objects import read_objects
 from clbench.data.rows import Row, cell_text, find_columns, fold, join_text
 from clbench.data.text_files import open_bytes, open_text
-from clbench.errors import InputError
-from clbench.files import stamp
+from clbench.support.errors import InputError
+from clbench.support.files import stamp
 
 _FORMATS = {
     ".csv": "delimited",

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
-from clbench.errors import InputError
+from clbench.support.errors import InputError
 
 MAX_FIELD_CHARACTERS = 10_000_000
 MAX_LABEL_CHARACTERS = 200

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from clbench.console import say
 from clbench.data.rows import MAX_CLASSES, MAX_LABEL_CHARACTERS, Source, label_key
-from clbench.errors import InputError
-from clbench.files import atomic, cache_dir, cached_json, digest, read_cached
+from clbench.support.console import say
+from clbench.support.errors import InputError
+from clbench.support.files import atomic, cache_dir, cached_json, digest, read_cached
 
 # Raise this when a reader's output changes.
 READER_VERSION = 1

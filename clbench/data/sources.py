@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from clbench.console import warn
 from clbench.data.download import HubSplit, fetch_archive, has_archive
 from clbench.data.readers import TableFile
 from clbench.data.rows import Row, Source
 from clbench.data.spec import Archive, HubCopy, Split, TaskSpec
 from clbench.data.synthetic import Generated
 from clbench.data.zhang import ZhangFile, find_file, unpack
-from clbench.errors import InputError
+from clbench.support.console import warn
+from clbench.support.errors import InputError
 
 
 @dataclass(frozen=True)

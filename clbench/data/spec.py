@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from clbench.data.text_files import open_text
-from clbench.errors import InputError, first_problem, unknown
+from clbench.support.errors import InputError, first_problem, unknown
 
 FORMAT_VERSION = 1
 BUILT_IN = Path(__file__).parent / "benchmarks"

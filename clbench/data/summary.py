@@ -7,7 +7,7 @@ from statistics import fmean, median
 from tabulate import tabulate
 
 from clbench.data.corpus import Corpus, TaskTexts
-from clbench.settings import Settings
+from clbench.records.settings import Settings
 
 _CLASSES_SHOWN = 20
 

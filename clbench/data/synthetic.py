@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from clbench.data.rows import Row
-from clbench.files import stamp
+from clbench.support.files import stamp
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TextIO, cast
 
-from clbench.errors import InputError
+from clbench.support.errors import InputError
 
 _BLOCK_BYTES = 1 << 20
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from clbench.console import say
 from clbench.data.delimited import Record, fit, read_records
 from clbench.data.rows import Row, join_text, label_key
-from clbench.errors import InputError
-from clbench.files import atomic, cache_dir, digest, stamp
+from clbench.support.console import say
+from clbench.support.errors import InputError
+from clbench.support.files import atomic, cache_dir, digest, stamp
 
 _ARCHIVE_SUFFIXES = (".tgz", ".tar.gz", ".tar")
 _FILES = ("train.csv", "test.csv")

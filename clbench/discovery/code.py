@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from clbench.files import digest
+from clbench.support.files import digest
 
 BUILT_IN_FOLDERS = {
     name: Path(import_module(name).__path__[0]).resolve() for name in ("clbench.baselines", "clbench.methods")

@@ -12,8 +12,8 @@ from pydantic import PydanticUserError, TypeAdapter
 from clbench.discovery.code import Source, code_hash
 from clbench.discovery.loading import import_source
 from clbench.discovery.method import Method, is_settable, parse_option
-from clbench.errors import InputError
-from clbench.settings import FULL_SIZE, MemorySize, Settings
+from clbench.records.settings import FULL_SIZE, MemorySize, Settings
+from clbench.support.errors import InputError
 from clbench.training.meta import MetaStrategy
 from clbench.training.plugin_rules import hooks_of
 from clbench.training.strategy import Strategy

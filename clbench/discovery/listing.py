@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from clbench.console import warn
-from clbench.discovery.catalog import Catalog, discover
 from clbench.discovery.code import short_path
+from clbench.discovery.finding import Catalog, discover
 from clbench.discovery.method import describe_type
-from clbench.sweep.pool import Pool
+from clbench.execution.pool import Pool
+from clbench.support.console import warn
 
 
 def find_methods(folders: Sequence[Path]) -> Catalog:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from clbench.discovery.code import Source
-from clbench.errors import InputError, unknown
-from clbench.sweep.records import MethodFacts
+from clbench.records.record import MethodFacts
+from clbench.support.errors import InputError, unknown
 
 PAPER_METHODS = ("maml", "replay", "agem", "oml-er", "oml-er-limit", "pmr", "maml-cl-all", "maml-cl-random")
 REFERENCE_METHODS = ("naive", "er", "er-ace", "der++", "slda", "joint")

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from string import Template
 
-from clbench.discovery.catalog import Catalog
 from clbench.discovery.code import short_path
-from clbench.errors import InputError
+from clbench.discovery.finding import Catalog
+from clbench.support.errors import InputError
 
 _TEMPLATES = Path(__file__).parent / "templates"
 

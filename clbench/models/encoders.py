@@ -9,10 +9,10 @@ import numpy as np
 import transformers
 from numpy.typing import NDArray
 
-from clbench.errors import InputError
 from clbench.models.generic import GenericEncoder
-from clbench.models.packed import PackedEncoder, can_pack
+from clbench.models.packed.encoder import PackedEncoder, can_pack
 from clbench.models.tokens import PADDING
+from clbench.support.errors import InputError
 
 # Transformers would swap in kernels from the Hub: code that no record names, and that offline nodes lack.
 os.environ["USE_HUB_KERNELS"] = "NO"

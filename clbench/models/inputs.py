@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clbench.files import atomic, cache_dir, digest, read_cached
 from clbench.models.weights import Weights
+from clbench.support.files import atomic, cache_dir, digest, read_cached
 
 BLOCK_ROWS = 250
 _CHUNK_TOKENS = 1024

@@ -4,10 +4,10 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from clbench.console import say
-from clbench.errors import InputError
-from clbench.files import cached_json, digest, stamp
-from clbench.network import require_reachable
+from clbench.support.console import say
+from clbench.support.errors import InputError
+from clbench.support.files import cached_json, digest, stamp
+from clbench.support.network import require_reachable
 
 _DESCRIPTIONS = [
     "config.json",

@@ -1,8 +1,8 @@
 """The words that say where a figure comes from."""
 
+from clbench.planning.grid import show
+from clbench.records.settings import VARIANT_KEYS
 from clbench.reports.results import BEST_RUNS, Results
-from clbench.settings import VARIANT_KEYS
-from clbench.sweep.grid import show
 
 _NAMED_ELSEWHERE = ("encoder", "frozen", "train_size", "test_size", "precision", *VARIANT_KEYS)
 

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 from tabulate import tabulate
 
+from clbench.records.record import Record
 from clbench.reports.formats import one_line
-from clbench.sweep.records import Record
 
 _COUNTS = ("optimizer_steps", "memory_reads", "memory_peak")
 # The parts of a record's environment that decide how sums are rounded.
@@ -131,7 +131,7 @@ def to_junit(findings: Sequence[Finding]) -> str:
         "testsuite", name="clbench check", tests=str(len(findings)), failures=str(failures)
     )
     for finding in findings:
-        kind = "clbench.files" if finding.is_file else "clbench.runs"
+        kind = "clbench.support.files" if finding.is_file else "clbench.runs"
         case = ElementTree.SubElement(suite, "testcase", classname=kind, name=one_line(finding.subject))
         if finding.failure:
             ElementTree.SubElement(case, "failure", message=one_line(finding.failure))

@@ -4,8 +4,8 @@ import csv
 import io
 from typing import Any
 
+from clbench.records.record import Record
 from clbench.reports.formats import csv_text
-from clbench.sweep.records import Record
 
 _LEADING = (
     "run_id",

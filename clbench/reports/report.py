@@ -7,14 +7,14 @@ from pathlib import Path
 
 import jinja2
 
-from clbench.files import atomic
 from clbench.reports.captions import provenance
-from clbench.reports.catalogue import PAPER_TABLES, build_table, table_files
-from clbench.reports.comparison import has_papers_tasks
-from clbench.reports.figures import Picture, draw_all
 from clbench.reports.formats import markdown_text, to_markdown
+from clbench.reports.paper.figures import Picture, draw_all
+from clbench.reports.paper.printed import has_papers_tasks
 from clbench.reports.results import Results
 from clbench.reports.table import Table
+from clbench.reports.table_names import PAPER_TABLES, build_table, table_files
+from clbench.support.files import atomic
 
 
 @dataclass(frozen=True)

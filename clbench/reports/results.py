@@ -6,9 +6,9 @@ from statistics import fmean
 from typing import Any
 
 from clbench.discovery.method import table_position
-from clbench.settings import EXPERIMENT_KEYS
-from clbench.sweep.grid import Grid, show
-from clbench.sweep.records import BenchmarkFacts, Config, DataFacts, MethodFacts, Planned, Record
+from clbench.planning.grid import Grid, show
+from clbench.records.record import BenchmarkFacts, Config, DataFacts, MethodFacts, Planned, Record
+from clbench.records.settings import EXPERIMENT_KEYS
 
 BEST_RUNS = 3
 PROTOCOL_SEEDS = 5

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from clbench.errors import unknown
+from clbench.records.record import Config, Record
 from clbench.reports.captions import provenance
-from clbench.reports.inference import (
+from clbench.reports.intervals import (
     Estimate,
     backward_transfer,
     by_seed,
@@ -16,7 +16,7 @@ from clbench.reports.inference import (
 )
 from clbench.reports.results import BEST_RUNS, Results
 from clbench.reports.table import DASH, Block, Entry, Row, Table, signed
-from clbench.sweep.records import Config, Record
+from clbench.support.errors import unknown
 
 DEFAULT_VERSUS = "maml-cl-all"
 _UNIT = (

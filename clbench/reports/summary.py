@@ -4,8 +4,8 @@ from statistics import fmean
 
 from tabulate import tabulate
 
-from clbench.sweep.grid import Grid
-from clbench.sweep.records import Record
+from clbench.planning.grid import Grid
+from clbench.records.record import Record
 
 
 def summarise_sweep(records: list[Record], grid: Grid) -> str:

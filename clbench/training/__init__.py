@@ -1,5 +1,5 @@
 """Strategy, its two loops, memory, and one run."""
 
-from clbench.training.startup import import_avalanche
+from clbench.training.patches import import_avalanche
 
 import_avalanche()

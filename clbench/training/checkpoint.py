@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from clbench.console import say, warn
-from clbench.files import atomic, read_cached, remove_partial
+from clbench.support.console import say, warn
+from clbench.support.files import atomic, read_cached, remove_partial
 from clbench.training.state import UnsavableError
 
 # Half the promised age, since a checkpoint waits for the end of a step or a test batch.

@@ -12,7 +12,7 @@ from avalanche.training.plugins import (
 )
 from avalanche.training.storage_policy import ExemplarsBuffer
 
-from clbench.errors import InputError, unknown
+from clbench.support.errors import InputError, unknown
 
 
 def hooks_of(thing: Any) -> list[str]:

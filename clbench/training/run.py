@@ -12,18 +12,18 @@ from typing import Any
 import torch
 from torch import nn
 
+from clbench.execution.jobs import RunJob
 from clbench.models.chunks import Limits
 from clbench.models.classifier import Classifier
-from clbench.sweep.jobs import RunJob
-from clbench.sweep.records import Outcome
+from clbench.records.record import Outcome
 from clbench.training.census import rows_outside_memory
 from clbench.training.checkpoint import Checkpoint
+from clbench.training.data import Data
 from clbench.training.meta import MetaStrategy
 from clbench.training.seeding import derive_seed, global_state, seed_globals, set_global_state, shielded
 from clbench.training.state import StateKeeper, UnsavableError
 from clbench.training.strategy import Strategy
 from clbench.training.stream import Experience, Task, shuffled
-from clbench.training.tasks import Data
 
 TEST_BATCH_ROWS = 500
 # The episodes of the paper's Figure 2.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from clbench.files import digest
+from clbench.support.files import digest
 
 
 def derive_seed(*purpose: int | str) -> int:

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from clbench.settings import Settings
+from clbench.records.settings import Settings
 from clbench.training.memory import Memory
 from clbench.training.strategy import Strategy
 

@@ -13,10 +13,10 @@ from avalanche.training.utils import trigger_plugins
 from torch import Tensor
 from torch.nn import functional
 
-from clbench.errors import InputError
 from clbench.models.classifier import Classifier
 from clbench.models.tokens import on_host, to_device
-from clbench.settings import Settings
+from clbench.records.settings import Settings
+from clbench.support.errors import InputError
 from clbench.training.memory import Memory
 from clbench.training.plugin_rules import check_plugin, hooks_of, mend_stock_plugins
 from clbench.training.stream import Batches, Experience, Task, class_balanced

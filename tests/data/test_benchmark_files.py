@@ -3,8 +3,8 @@ import pytest
 
 from clbench import InputError
 from clbench.data.spec import default_orders, load_benchmark
-from tests.support.commands import write
-from tests.support.corpora import open_corpus, sample, write_csv
+from tests.helpers.commands import write
+from tests.helpers.corpora import open_corpus, sample, write_csv
 
 
 def task(name, more=""):

@@ -12,10 +12,11 @@ import datasets
 import pandas as pd
 import pytest
 
-from clbench import InputError, network
+from clbench import InputError
 from clbench.data.download import HubSplit
-from tests.support.commands import clbench, write
-from tests.support.corpora import open_corpus, sample, write_zhang, zhang_rows
+from clbench.support import network
+from tests.helpers.commands import clbench, write
+from tests.helpers.corpora import open_corpus, sample, write_zhang, zhang_rows
 
 
 @pytest.fixture(autouse=True)

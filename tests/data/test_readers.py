@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from clbench import InputError
 from clbench.data.readers import TableFile
 from clbench.data.scan import check_is_label_column, scan
-from tests.support.corpora import write_csv
+from tests.helpers.corpora import write_csv
 
 ROWS = [["café, “au” lait", "3"], ["N/A", "billing"], ['two\nlines; "quoted"', "3"], ["null", "billing"]]
 HEADER = ["body", "topic"]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from clbench import InputError
 from clbench.data.cleaning import clean
 from clbench.data.sampling import sample_order
-from tests.support.corpora import ZHANG, open_corpus, sample, write_csv, write_zhang, zhang_rows
+from tests.helpers.corpora import ZHANG, open_corpus, sample, write_csv, write_zhang, zhang_rows
 
 NEWS = Path("data/ag_news_csv/train.csv")
 

@@ -4,13 +4,12 @@ import pytest
 import torch
 
 from clbench import InputError, Strategy
-from clbench.models import attention
+from clbench.execution import devices, execute
 from clbench.models.chunks import Limits
+from clbench.models.packed import attention
 from clbench.models.tokens import on_host, to_device
-from clbench.sweep import devices
-from clbench.training import execute
-from tests.support.commands import BUILT_IN
-from tests.support.runs import make_data, make_job, make_run, relative_error, trained, weights
+from tests.helpers.commands import BUILT_IN
+from tests.helpers.runs import make_data, make_job, make_run, relative_error, trained, weights
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 LENGTHS = [9, 5, 5, 1]

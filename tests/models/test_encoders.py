@@ -6,18 +6,18 @@ import transformers
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from clbench import InputError, Task
-from clbench.bench.plain import PaddedEncoder
-from clbench.models import packed
+from clbench.commands.bench.plain import PaddedEncoder
 from clbench.models.chunks import GraphBudget, Limits
 from clbench.models.encoders import load_encoder, load_transformer, tokenize
 from clbench.models.generic import GenericEncoder
-from clbench.models.packed import PackedEncoder
-from clbench.models.products import Products
+from clbench.models.packed import encoder as packed
+from clbench.models.packed.encoder import PackedEncoder
+from clbench.models.packed.products import Products
 from clbench.models.tokens import PADDING
 from clbench.models.weights import fetch_weights
-from clbench.settings import PROFILES
-from tests.support.commands import PAPER
-from tests.support.runs import LABELS, GeneratedData, make_data, make_run, relative_error, weights
+from clbench.records.settings import PROFILES
+from tests.helpers.commands import PAPER
+from tests.helpers.runs import LABELS, GeneratedData, make_data, make_run, relative_error, weights
 
 TEXTS = ["", "word", "The soup was cold, but the waiter apologised.", "an over-long text " * 100, "ok"]
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from clbench.records.record import Record
 from clbench.reports.drift import compare_runs, describe_findings
-from clbench.sweep.records import Record
-from tests.support.commands import CHECKOUT
+from tests.helpers.commands import CHECKOUT
 
 
 def published(profile, method="replay"):

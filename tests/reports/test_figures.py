@@ -2,8 +2,8 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from clbench.reports.figures import draw_all
-from tests.support.records import filled
+from clbench.reports.paper.figures import draw_all
+from tests.helpers.records import filled
 
 
 @pytest.mark.parametrize(("seeds", "marked"), [(5, [""] * 5), (3, ["[3/5]", "", "[3/5]", "[3/5]", "[9/15]"])])

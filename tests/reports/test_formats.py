@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from clbench.files import safe_name
 from clbench.reports.formats import latex_text, one_line, to_csv, to_latex, to_markdown
 from clbench.reports.report import build_report
 from clbench.reports.table import Block, Entry, Row, Table
-from tests.support.records import empty_results, filled
+from clbench.support.files import safe_name
+from tests.helpers.records import empty_results, filled
 
 ODD = ["R&D_50%", "a|b", "<b>", "=1+1", "../x", "café", "[1] *x* `y` $z$", "\\input{x} #~^", "数据", "--"]
 NAMES = st.sampled_from(ODD) | st.text(st.sampled_from("a1 _*|\\`[]()<>&#$~!=+-@;:\n\"'{}%^é"), min_size=1)
@@ -122,7 +122,7 @@ def test_a_report_works_on_a_partial_sweep(runs):
 
 def test_reading_results_imports_no_torch():
     modules = (
-        "clbench.api, clbench.cli, clbench.reports.report, clbench.sweep.tabulating, clbench.sweep.check"
+        "clbench.api, clbench.cli, clbench.reports.report, clbench.commands.tables, clbench.commands.check"
     )
     code = f"import sys, {modules}; print({{'torch', 'avalanche', 'transformers'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

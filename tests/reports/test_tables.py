@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from clbench.reports.catalogue import build_table
-from clbench.reports.comparison import paper_figures
-from tests.support.commands import PAPER
-from tests.support.records import cells, empty_results, filled, needed_runs
+from clbench.reports.paper.printed import paper_figures
+from clbench.reports.table_names import build_table
+from tests.helpers.commands import PAPER
+from tests.helpers.records import cells, empty_results, filled, needed_runs
 
 
 def test_the_papers_table_2_follows_from_its_table_1():

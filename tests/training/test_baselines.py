@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from clbench.baselines.agem import project
 from clbench.baselines.prototypes import prototype_loss, select
-from tests.support.runs import hook, make_data, make_run, result, trained, weights
+from tests.helpers.runs import hook, make_data, make_run, result, trained, weights
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from clbench.bench.plain import PLAIN_LOOPS, PaddedEncoder
+from clbench.commands.bench.plain import PLAIN_LOOPS, PaddedEncoder
 from clbench.models.encoders import load_transformer
 from clbench.training.run import build_model
 from clbench.training.stream import shuffled
-from tests.support.runs import built_in, hook, make_data, make_job, relative_error, trained, weights
+from tests.helpers.runs import built_in, hook, make_data, make_job, relative_error, trained, weights
 
 
 def adapted_copy(model, x, y, everything):

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from clbench import Strategy, Task
-from clbench.settings import Settings
+from clbench.records.settings import Settings
 from clbench.training.seeding import global_state
 from clbench.training.stream import class_balanced
-from tests.support.commands import BUILT_IN
-from tests.support.runs import hook, make_data, make_run, result, trained, weights
+from tests.helpers.commands import BUILT_IN
+from tests.helpers.runs import hook, make_data, make_run, result, trained, weights
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import torch
 from clbench import Strategy
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.state import UnsavableError
-from tests.support.commands import BUILT_IN
-from tests.support.runs import hook, make_data, make_run, result, trained
+from tests.helpers.commands import BUILT_IN
+from tests.helpers.runs import hook, make_data, make_run, result, trained
 from tests.training.test_stock_plugins import STOCK, with_plugins
 
 PATH = Path("run.pt")

@@ -6,7 +6,7 @@ from avalanche.logging import TextLogger
 from avalanche.training import plugins
 
 from clbench import InputError, MetaStrategy, Strategy
-from tests.support.runs import hook, make_data, make_run, relative_error, trained, weights
+from tests.helpers.runs import hook, make_data, make_run, relative_error, trained, weights
 
 STOCK = {
     "ewc": lambda: plugins.EWCPlugin(ewc_lambda=100.0),

@@ -1,0 +1,105 @@
+"""`clbench bench`: the plain loop and the harness in turn, on the same rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from tabulate import tabulate
+
+from clbench.commands.bench.workloads import Timing, Workload
+from clbench.execution.devices import require_cuda
+from clbench.execution.pool import TUNED_ENVIRONMENT, Pool
+from clbench.execution.prepare import prepare_jobs
+from clbench.planning.experiment import Experiment
+from clbench.records.settings import Settings
+from clbench.support.console import progress
+from clbench.support.errors import InputError, unknown
+from clbench.support.machine import processor_name, usable_cores
+
+_METHODS = {"replay": "Replay", "oml-er": "OML-ER", "maml-cl-all": "MAML-CL"}
+_HEADER = [
+    *("Work", "Plain rows/s", "clbench rows/s", "Ratio"),
+    *("Plain peak MB", "clbench peak MB", "Of matmul rate", "Difference"),
+]
+
+
+def compare(experiment: Experiment, rows: int | None, repeats: int | None, only: str | None) -> str:
+    is_slow = experiment.profile == "paper" and experiment.devices == ["cpu"]
+    repeats = repeats or (1 if is_slow else 3)
+    workloads = _workloads(experiment, rows, 50 if is_slow else 450)
+    first = workloads["Replay"]
+    if only:
+        workloads = _chosen(workloads, only)
+    settings, harness = first.job.settings, experiment.pool
+    lines = []
+    # The usual code has none of the workers' tuning. The bare loop has all of it.
+    with (
+        Pool(environment=TUNED_ENVIRONMENT if settings.frozen else {}) as plain,
+        progress("Timing (rounds)", len(workloads) * repeats) as advance,
+    ):
+        rate = _ask(harness, "matrix_rate", first)
+        for title, work in workloads.items():
+            # Counting also warms the worker up.
+            operations, rounds = _ask(harness, "count_operations", work), []
+            for _ in range(repeats):
+                rounds.append((_ask(plain, "time_plain", work), _ask(harness, "time_harness", work)))
+                advance(1)
+            theirs, ours = (min(side, key=lambda one: one.seconds) for side in zip(*rounds, strict=True))
+            lines.append([title, *_figures(theirs, ours, operations / rate)])
+    scope = "whole runs with their scoring" if first.train_rows is None else f"{first.train_rows} rows a task"
+    hardware = processor_name() if first.job.device == "cpu" else first.job.device
+    return "\n".join(
+        [
+            f"{settings.encoder} in {settings.precision}, {scope}, the fastest of {repeats}. {hardware}, "
+            f"{settings.threads} thread(s), {rate / 1e9:,.0f} GFLOPS in a large matrix product.\n",
+            tabulate(lines, _HEADER, "pipe", disable_numparse=True, colalign=["left", *["right"] * 7]),
+            "\nDifference: between the two sides' weight updates (in Evaluation, scores), relative in norm.",
+        ]
+    )
+
+
+def _workloads(experiment: Experiment, rows: int | None, default_rows: int) -> dict[str, Workload]:
+    if any(key not in Settings.model_fields or len(given) > 1 for key, given in experiment.overrides.items()):
+        raise InputError("the benchmark takes one value for a setting, and no setting of a method")
+    if not experiment.grid.experiment["frozen"]:
+        rows = rows or default_rows
+        experiment.overrides.setdefault("threads", [usable_cores()])
+    experiment.pool.size = usable_cores()
+    if experiment.devices != ["cpu"]:
+        require_cuda(experiment.pool)
+    jobs = [
+        replace(job, device=experiment.devices[0])
+        for job in prepare_jobs(experiment, experiment.plan(list(_METHODS), 1, 0))
+    ]
+    settings = jobs[0].settings
+    least = -(-(settings.support_batches + 1) // len(jobs[0].order)) * settings.batch_size
+    if rows is not None and rows < least:
+        raise InputError(f"--rows {rows} does not fill an episode; use {least} or more")
+    workloads = {_METHODS[job.method.name]: Workload(job, rows, 0 if rows else None) for job in jobs}
+    test_rows = rows or max(scored for _, scored in jobs[0].spec.rows.values())
+    return workloads | {"Evaluation": Workload(jobs[0], 0, test_rows)}
+
+
+def _chosen(workloads: dict[str, Workload], names: str) -> dict[str, Workload]:
+    titles = {title.lower(): title for title in workloads}
+    wanted = [name.strip().lower() for name in names.split(",")]
+    for name in wanted:
+        if name not in titles:
+            raise unknown("work", name, titles)
+    return {titles[name]: workloads[titles[name]] for name in wanted}
+
+
+def _ask(pool: Pool, function: str, work: Workload) -> Any:
+    return pool.ask(f"clbench.commands.bench.timing:{function}", work).unwrap()
+
+
+def _figures(plain: Timing, harness: Timing, ideal_seconds: float) -> list[str]:
+    difference = np.linalg.norm(harness.result - plain.result) / np.linalg.norm(plain.result)
+    speeds = [plain.rows / side.seconds for side in (plain, harness)]
+    return [
+        *(f"{speed:,.{2 if speed < 100 else 0}f}" for speed in speeds),
+        f"{plain.seconds / harness.seconds:.2f}",
+        *(f"{side.peak_memory_mb:,}" for side in (plain, harness)),
+        f"{ideal_seconds / harness.seconds:.0%}",
+        f"{difference:.0e}",
+    ]

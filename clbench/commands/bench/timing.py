@@ -1,0 +1,132 @@
+"""Timing the plain loop and the harness. Runs in a worker."""
+
+import gc
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from clbench.commands.bench.plain import PLAIN_LOOPS, PaddedEncoder
+from clbench.commands.bench.workloads import Timing, Workload
+from clbench.discovery.loading import load_method
+from clbench.execution.execute import reset_process
+from clbench.support.machine import peak_memory_mb, reset_peak_memory
+from clbench.training.checkpoint import Checkpoint
+from clbench.training.data import Data, load_data
+from clbench.training.run import Run, build_model, build_strategy
+from clbench.training.stream import shuffled
+
+_MATRIX_SECONDS = 2
+
+
+def time_plain(work: Workload) -> Timing:
+    job, data, settings = work.job, _rows(work), work.job.settings
+    torch.set_num_threads(settings.threads)
+    # The bare loop gets every advantage that a worker has.
+    torch.set_flush_denormal(settings.frozen)
+    encoder, width = None, data.train[0].x.shape[1]
+    if not settings.frozen:
+        from clbench.models.encoders import load_transformer
+
+        encoder = PaddedEncoder(load_transformer(job.encoder_folder))
+        width = encoder.transformer.config.hidden_size
+    model = build_model(encoder, width, load_method(job.method)[0].hidden_layer, job)
+    model.bf16 = False
+    loop = PLAIN_LOOPS[job.method.name](model, settings)
+    scores: list[Tensor] = []
+    by_name = {task.name: task for task in data.train}
+
+    def run() -> None:
+        for name in job.order if work.train_rows != 0 else job.order[-1:]:
+            if work.train_rows != 0:
+                loop.train(shuffled(by_name[name], job.seed))
+            rows = None if name == job.order[-1] else settings.curve_size
+            scores.extend(loop.predict(test.x[:rows]) for test in data.test)
+
+    timing = _timed(work, run, model, scores)
+    return replace(timing, rows=loop.rows or sum(map(len, data.test)))
+
+
+def time_harness(work: Workload) -> Timing:
+    job, data = work.job, _rows(work)
+    reset_process(job)
+    strategy, kept = build_strategy(load_method(job.method)[0], job, data), _KeepScores()
+    if work.train_rows == 0:
+        strategy.plugins.append(kept)
+
+    def run() -> None:
+        started = Run(strategy, job, data, Checkpoint(None, ""))
+        if work.train_rows != 0:
+            started.advance()
+            return
+        for number in range(len(data.test)):
+            started.score(number, whole=True)
+
+    return _timed(work, run, strategy.model, kept.scores)
+
+
+def count_operations(work: Workload) -> int:
+    """Floating-point operations in the harness's matrix products."""
+    onednn = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+    formulas = {onednn: lambda rows, *_, out_shape: 2 * rows.numel() * out_shape[1]} if onednn else {}
+    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        time_harness(work)
+    return counter.get_total_flops()
+
+
+def matrix_rate(work: Workload) -> float:
+    """The most operations a second that a large matrix product reaches, with the run's threads."""
+    job = work.job
+    reset_process(job)
+    dtype = torch.bfloat16 if job.settings.precision == "bf16" else torch.float32
+    size = 1536 if job.device == "cpu" else 8192
+    left, right, product = torch.randn(3, size, size, dtype=dtype, device=job.device)
+    times: list[float] = []
+    while sum(times) < _MATRIX_SECONDS:
+        times.append(_seconds(lambda: torch.mm(left, right, out=product), job.device))
+    return 2 * size**3 / min(times)
+
+
+class _KeepScores:
+    def __init__(self) -> None:
+        self.scores: list[Tensor] = []
+
+    def after_eval_iteration(self, strategy: Any, **kwargs: Any) -> None:
+        self.scores.append(strategy.mb_output)
+
+
+def _rows(work: Workload) -> Data:
+    data = load_data(work.job.tasks)
+    if work.train_rows is None:
+        return data
+    train = [task.take(slice(work.train_rows)) for task in data.train]
+    test = [task.take(slice(work.test_rows)) for task in data.test if work.test_rows]
+    return replace(data, train=train, test=test)
+
+
+def _timed(work: Workload, run: Callable[[], None], model: nn.Module, scores: list[Tensor]) -> Timing:
+    device, before = work.job.device, _weights(model)
+    gc.collect()
+    reset_peak_memory()
+    if device != "cpu":
+        torch.cuda.reset_peak_memory_stats(device)
+    seconds = _seconds(run, device)
+    peak = peak_memory_mb() if device == "cpu" else torch.cuda.max_memory_allocated(device) >> 20
+    result = torch.cat(scores).cpu() if work.train_rows == 0 else _weights(model) - before
+    return Timing(seconds, peak, result.numpy())
+
+
+def _weights(model: nn.Module) -> Tensor:
+    return nn.utils.parameters_to_vector(model.parameters()).detach().cpu()
+
+
+def _seconds(run: Callable[[], object], device: str) -> float:
+    started = time.perf_counter()
+    run()
+    if device != "cpu":
+        torch.cuda.synchronize(device)
+    return time.perf_counter() - started

@@ -1,0 +1,49 @@
+"""How far a sweep has come."""
+
+from collections import Counter
+
+from tabulate import tabulate
+
+from clbench.planning.current import results_of
+from clbench.planning.experiment import Experiment, Numbers
+from clbench.records.record import Planned
+
+STATES = ("done", "running", "failed", "outdated", "missing")
+
+
+def status_grid(experiment: Experiment, methods: str, orders: Numbers | None, seeds: Numbers) -> str:
+    results = results_of(experiment, methods, orders, seeds)
+    current = {record.identity.place: record for record in results.records}
+    stored = {
+        record.identity.place
+        for record in experiment.records
+        if record.outcome and record.identity.split == experiment.split
+    }
+
+    def state(run: Planned) -> str:
+        place = (run.config.key, run.order, run.seed)
+        if place in current and current[place].outcome:
+            return "done"
+        identity = experiment.identity(run, results.methods[run.config.method].code)
+        if experiment.store.files(identity).is_running():
+            return "running"
+        return "failed" if place in current else "outdated" if place in stored else "missing"
+
+    rows, total = [], Counter[str]()
+    for config, _ in results.rows:
+        cells = [
+            Counter(state(Planned(config, order, seed)) for seed in results.seeds) for order in results.orders
+        ]
+        total += sum(cells, Counter())
+        differences = results.grid.differences(results.methods[config.method], config)
+        texts = [", ".join(f"{cell[name]} {name}" for name in STATES if cell[name]) for cell in cells]
+        rows.append([config.method + (f" ({differences})" if differences else ""), *texts])
+    lines = [
+        tabulate(rows, ["Method", *(f"Order {order}" for order in results.orders)], disable_numparse=True),
+        ", ".join(f"{total[name]} {name}" for name in STATES),
+    ]
+    if others := sum(record.outcome is not None for record in results.records) - total["done"]:
+        lines.append(f"{others} more are done with other methods, orders, seeds or settings.")
+    if total["failed"]:
+        lines.append(f"The failed runs' logs are in {experiment.store.folder / 'logs'}")
+    return "\n".join(lines)

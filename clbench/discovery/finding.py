@@ -1,0 +1,139 @@
+"""Finding every method. A file is imported, in a worker, only when it has changed."""
+
+import hashlib
+import importlib.util
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from clbench.discovery.code import BUILT_IN_FOLDERS, Source, short_path
+from clbench.discovery.method import PAPER_METHODS, Method, table_position
+from clbench.execution.pool import Pool
+from clbench.support.errors import InputError, unknown
+from clbench.support.files import cache_dir, digest, read_cached, read_json, write_text
+
+ENTRY_POINT_GROUP = "clbench.methods"
+_PACKAGE = Path(__file__).parents[1]
+# What a description depends on, besides the method's own files.
+_DESCRIBERS = [
+    _PACKAGE / name for name in ("discovery/describe.py", "training/strategy.py", "training/meta.py")
+]
+
+
+@dataclass
+class Catalog:
+    methods: dict[str, Method] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    # For each name that two methods claim, the message.
+    clashes: dict[str, str] = field(default_factory=dict)
+
+    def select(self, names: str | Sequence[str]) -> list[Method]:
+        chosen: list[str] = []
+        for name in map(str.strip, names.split(",") if isinstance(names, str) else names):
+            chosen += {"all": list(self.methods), "paper": list(PAPER_METHODS)}.get(name, [name])
+        for name in chosen:
+            if name in self.clashes:
+                raise InputError(self.clashes[name])
+            if name not in self.methods:
+                error = unknown("method", name, [*self.methods, "paper", "all"])
+                raise InputError(f"{error} It may be in a skipped file.") if self.problems else error
+        return [self.methods[name] for name in dict.fromkeys(chosen)]
+
+    def _add(self, method: Method) -> None:
+        if (other := self.methods.setdefault(method.name, method)) is method:
+            return
+        first, second = other.source.path, method.source.path
+        # An installed clbench, used inside a checkout, meets its own methods a second time.
+        is_copy = first.parent in BUILT_IN_FOLDERS.values() and (first.name, other.code) == (
+            second.name,
+            method.code,
+        )
+        if other.class_name != method.class_name or not (is_copy or first == second):
+            self.clashes[method.name] = (
+                f"two methods are named '{method.name}': in {short_path(first)} and in {short_path(second)}"
+            )
+
+
+def discover(folders: Sequence[Path], pool: Pool, retry_broken: bool = True) -> Catalog:
+    catalog = Catalog()
+    helpers: set[Path] = set()
+    unnamed: list[tuple[Path, int, str]] = []
+    for source in _folder_sources(folders) + _entry_point_sources(catalog.problems):
+        try:
+            files = list(source.read())
+            found = _description(source, files, pool, retry_broken)
+        except SyntaxError as error:
+            found = {
+                "problem": [error.filename or source.path, error.lineno or 1, f"SyntaxError: {error.msg}"]
+            }
+        except (OSError, ValueError) as error:
+            found = {"problem": [source.path, 1, str(error)]}
+        if "problem" in found:
+            path, line, cause = found["problem"]
+            catalog.problems.append(
+                f"{short_path(source.path)} is skipped: {short_path(path)}, line {line}: {cause}"
+            )
+            continue
+        helpers.update(files[1:])
+        unnamed += [(source.path, line, name) for line, name in found["unnamed"]]
+        for method in found["methods"]:
+            catalog._add(Method.model_validate(method))
+    catalog.problems += [
+        f'{short_path(path)}, line {line}: {name} is skipped until it has a line name = "..."'
+        for path, line, name in unnamed
+        if path not in helpers
+    ]
+    catalog.methods = {name: catalog.methods[name] for name in sorted(catalog.methods, key=table_position)}
+    return catalog
+
+
+def _description(source: Source, files: list[Path], pool: Pool, retry_broken: bool) -> dict[str, Any]:
+    contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in [*files, *_DESCRIBERS]]
+    path = cache_dir() / "methods" / f"{digest([str(source), contents])}.json"
+    found = read_cached(path, read_json)
+    # A broken file may have been mended from outside, by installing what it imports.
+    if found is None or ("problem" in found and retry_broken):
+        reply = pool.ask("clbench.discovery.describe:describe", source)
+        if reply.crash is None:
+            found = reply.unwrap()
+        else:
+            found = {"problem": [str(source.path), 1, f"importing it ended the process ({reply.crash})"]}
+        write_text(path, json.dumps(found))
+    return dict(found)
+
+
+def _folder_sources(folders: Sequence[Path]) -> list[Source]:
+    for folder in folders:
+        if not folder.is_dir():
+            raise InputError(f"the methods folder {folder} does not exist")
+    roots = dict.fromkeys(
+        folder.resolve() for folder in [*BUILT_IN_FOLDERS.values(), Path("methods"), *folders]
+    )
+    return [
+        Source(path, root)
+        for root in roots
+        for path in sorted(root.glob("*.py"))
+        if not path.name.startswith(("_", "."))
+    ]
+
+
+def _entry_point_sources(problems: list[str]) -> list[Source]:
+    sources = []
+    for entry in metadata.entry_points(group=ENTRY_POINT_GROUP):
+        top, *inner = entry.module.split(".")
+        # Only the top package is looked up: finding a submodule would import its parents.
+        spec = importlib.util.find_spec(top)
+        places = (spec.submodule_search_locations or [str(spec.origin)]) if spec else []
+        root = Path(str(next(iter(places), ""))).parent
+        module = root.joinpath(top, *inner)
+        path = next(
+            (path for path in (module / "__init__.py", module.with_suffix(".py")) if path.is_file()), None
+        )
+        if spec and path:
+            sources.append(Source(path, root, entry.module + (f":{entry.attr}" if entry.attr else "")))
+        else:
+            problems.append(f"the entry point {entry.name} is skipped: there is no module {entry.module}")
+    return sources

@@ -1,0 +1,1 @@
+"""Carrying runs out: worker processes, devices and Slurm."""

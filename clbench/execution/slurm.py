@@ -1,0 +1,166 @@
+"""Running jobs as a Slurm array, through submitit. Progress is read from the records, never from sacct."""
+
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from clbench.discovery.code import BUILT_IN_FOLDERS, Source, short_path
+from clbench.discovery.method import Method
+from clbench.execution.jobs import RunJob
+from clbench.execution.pool import Pool
+from clbench.execution.scheduler import Summary, run_jobs
+from clbench.support.console import progress, say
+from clbench.support.errors import InputError, SweepError
+from clbench.support.files import atomic
+
+# Slurm's default MaxArraySize is 1,001.
+_LARGEST_ARRAY = 1000
+_POLL_SECONDS = 2
+_REQUEUES_AT_TIME_LIMIT = 50
+
+
+@dataclass(frozen=True)
+class Slurm:
+    partition: str | None = None
+    account: str | None = None
+    gpus: int = 0
+    minutes: int = 240
+    memory_gb: int | None = None
+    concurrency: int = 64
+    runs_per_job: int | None = None
+    wait: bool = True
+
+    def __post_init__(self) -> None:
+        try:
+            import submitit  # noqa: F401
+        except ImportError:
+            raise InputError("--backend slurm needs submitit: pip install submitit") from None
+        if not (shutil.which("sbatch") and shutil.which("squeue")):
+            raise InputError("--backend slurm needs sbatch and squeue on the PATH; use --backend local here")
+
+    def run(self, jobs: list[RunJob], folder: Path, workers: int) -> Summary:
+        """The jobs' inputs and weights must be cached already, on a file system that the nodes share."""
+        carried = {job.method.name: job.method for job in jobs}
+        carried = {
+            name: _carry(method, folder.absolute() / "slurm" / "methods") for name, method in carried.items()
+        }
+        jobs = [replace(job, method=carried[job.method.name]) for job in jobs]
+        for job in jobs:
+            job.files.failure.unlink(missing_ok=True)
+        arrays = self._submit(list(self._packs(jobs, workers)), folder.absolute() / "slurm", workers)
+        say(f"Submitted {len(jobs)} run(s) as Slurm job {', '.join(arrays)}; `clbench status` follows them")
+        if not self.wait:
+            return Summary(submitted=len(jobs))
+        try:
+            _wait(jobs, arrays)
+        except (KeyboardInterrupt, SystemExit):
+            say(f"The jobs go on without this command. To stop them: scancel {' '.join(arrays)}")
+            raise
+        summary = Summary()
+        for job in jobs:
+            if job.files.record.exists():
+                summary.trained += 1
+            elif job.files.failure.exists():
+                summary.failures.append(f"{job.spec.title} (log: {short_path(job.files.log)})")
+            else:
+                summary.failures.append(
+                    f"{job.spec.title}: its job ended first (logs: {short_path(folder / 'slurm')})"
+                )
+        return summary
+
+    def _packs(self, jobs: list[RunJob], workers: int) -> Iterator["Pack"]:
+        # A job takes seconds to start, which is longer than a run on cached features.
+        size = self.runs_per_job or workers * (60 if jobs[0].settings.frozen else 2)
+        groups: dict[str, list[RunJob]] = {}
+        for job in jobs:
+            groups.setdefault(job.first_task_key, []).append(job)
+        ordered = [job for group in groups.values() for job in group]
+        devices = [f"cuda:{index}" for index in range(self.gpus)] or ["cpu"]
+        for start in range(0, len(ordered), size):
+            yield Pack(ordered[start : start + size], max(workers, self.gpus), devices)
+
+    def _submit(self, packs: list["Pack"], folder: Path, workers: int) -> list[str]:
+        import submitit
+
+        executor = submitit.SlurmExecutor(folder, max_num_timeout=_REQUEUES_AT_TIME_LIMIT)
+        threads = max(job.settings.threads for pack in packs for job in pack.jobs)
+        parameters: dict[str, Any] = {
+            "job_name": "clbench",
+            "partition": self.partition,
+            "account": self.account,
+            "time": self.minutes,
+            "gpus_per_node": self.gpus or None,
+            "mem": self.memory_gb and f"{self.memory_gb}G",
+            "cpus_per_task": packs[0].workers * threads,
+            "array_parallelism": self.concurrency,
+            "signal_delay_s": min(90, 15 * self.minutes),
+            "additional_parameters": {"requeue": True},
+            "setup": ["export HF_HUB_OFFLINE=1"],
+        }
+        executor.update_parameters(**{key: value for key, value in parameters.items() if value is not None})
+        arrays = []
+        for start in range(0, len(packs), _LARGEST_ARRAY):
+            try:
+                submitted = executor.submit_array(packs[start : start + _LARGEST_ARRAY])
+            except submitit.core.utils.FailedJobError as error:
+                raise InputError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from error
+            arrays.append(submitted[0].job_id.partition("_")[0])
+        return arrays
+
+
+@dataclass
+class Pack:
+    """One Slurm job. Run again, it skips its finished runs and resumes the others."""
+
+    jobs: list[RunJob]
+    workers: int
+    devices: list[str]
+
+    def __call__(self) -> None:
+        # submitit ignores SIGTERM. Ending at once frees the runs' locks for the job that takes over.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        with Pool(self.workers) as pool, progress("Training (runs)", len(self.jobs)) as advance:
+            run_jobs(self.jobs, pool, self.devices, advance).raise_on_failure()
+
+    def checkpoint(self) -> Any:
+        """submitit calls this to requeue the job when it is pre-empted or nears its time limit."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+
+def _carry(method: Method, folder: Path) -> Method:
+    """Copies a method beside the results: nodes may not see its folder, and it may be edited meanwhile."""
+    source = method.source
+    if source.entry_point or source.root == BUILT_IN_FOLDERS["clbench.baselines"]:
+        return method
+    root = folder / method.code
+    for path in source.read():
+        if path.is_relative_to(source.root):
+            with atomic(root / path.relative_to(source.root)) as file:
+                file.write(path.read_bytes())
+    return method.model_copy(update={"source": Source(root / source.path.name, root)})
+
+
+def _wait(jobs: list[RunJob], arrays: list[str]) -> None:
+    waiting, silent = jobs, 0
+    with progress("Training on Slurm (runs)", len(jobs)) as advance:
+        while True:
+            queue = subprocess.run(
+                ["squeue", "--noheader", "--me", "--format=%F"], capture_output=True, text=True
+            )
+            left = [job for job in waiting if not (job.files.record.exists() or job.files.failure.exists())]
+            advance(len(waiting) - len(left))
+            waiting, silent = left, silent + 1 if queue.returncode else 0
+            if not waiting or not (queue.returncode or set(arrays) & set(queue.stdout.split())):
+                return
+            if silent * _POLL_SECONDS > 600:
+                raise SweepError(
+                    f"squeue does not answer ({queue.stderr.strip()}); the jobs may still be running"
+                )
+            time.sleep(_POLL_SECONDS)

@@ -1,0 +1,47 @@
+"""A worker process: calls the functions that its pool names, until the pool is gone."""
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from importlib import import_module
+from multiprocessing.connection import Connection
+
+from clbench.support.errors import InputError
+
+
+def _exit_with_parent(lifeline: int) -> None:
+    # Nothing is ever written: the read ends when the parent does, even by SIGKILL.
+    os.read(lifeline, 1)
+    os._exit(1)
+
+
+def main() -> None:
+    # Ctrl-C reaches the whole process group. The parent alone acts on it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    channel, lifeline = map(int, sys.argv[1:])
+    os.set_inheritable(channel, False)
+    threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
+    connection = Connection(channel)
+    try:
+        while True:
+            target, arguments = connection.recv()
+            module, _, function = target.partition(":")
+            reply: tuple[object, Exception | None]
+            try:
+                reply = (getattr(import_module(module), function)(*arguments), None)
+            except (InputError, OSError) as error:
+                reply = (
+                    None,
+                    InputError(str(error)) if isinstance(error, InputError) else OSError(str(error)),
+                )
+            except Exception:
+                reply = (None, RuntimeError(f"a worker failed:\n{traceback.format_exc()}"))
+            connection.send(reply)
+    except (EOFError, ConnectionError):
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Hand-tuned kernels for BERT and ALBERT."""

@@ -1,0 +1,261 @@
+"""An experiment: a benchmark, a profile and settings, with the methods and records that belong to it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from clbench.data.corpus import Corpus
+from clbench.data.spec import benchmark_path, load_benchmark
+from clbench.discovery.finding import Catalog, discover
+from clbench.execution.devices import choose_devices
+from clbench.execution.pool import Pool
+from clbench.models.weights import Weights, fetch_weights, find_weights, public_name
+from clbench.planning.grid import Grid, Overrides, parse_numbers
+from clbench.records.record import (
+    BenchmarkFacts,
+    DataFacts,
+    Identity,
+    MethodFacts,
+    Planned,
+    Record,
+    ScoredSplit,
+)
+from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, PROFILES, make_settings
+from clbench.records.store import Manifest, Store, is_published, results_root
+from clbench.support.console import say, warn
+from clbench.support.errors import InputError, unknown
+from clbench.support.machine import gpu_count
+
+DEFAULT_BENCHMARK = "maml-cl"
+DEFAULT_SEEDS = "0-4"
+Numbers = str | int | Iterable[int]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that the commands and the Python functions share."""
+
+    benchmark: str | Path | None = None
+    profile: str | None = None
+    data: str | Path | None = None
+    results: str | Path | None = None
+    overrides: Overrides = field(default_factory=dict)
+    methods_dirs: Sequence[Path] = ()
+    validation: bool = False
+    device: str = "auto"
+    # Whether the runs go to GPUs on other machines.
+    remote_gpus: bool = False
+
+    @property
+    def data_folder(self) -> Path | None:
+        data = self.data or os.environ.get("CLBENCH_DATA")
+        return Path(data).expanduser() if data else None
+
+
+def profile_name(given: str | None) -> str:
+    name = given or os.environ.get("CLBENCH_PROFILE") or "quick"
+    if name not in PROFILES:
+        raise unknown("profile", name, PROFILES)
+    return name
+
+
+class Experiment:
+    def __init__(self, request: Request, trains: bool) -> None:
+        """One that only reads downloads nothing, and takes what it cannot see from the manifest."""
+        self.request, self.trains = request, trains
+        self.profile = profile_name(request.profile)
+        self.benchmark = load_benchmark(request.benchmark or DEFAULT_BENCHMARK)
+        self.split: ScoredSplit = "validation" if request.validation else "test"
+        self.root = results_root(request.results)
+        if trains and is_published(self.root):
+            raise InputError(
+                f"{self.root} holds published records, which are never a cache; choose other --results"
+            )
+        self.store = Store.under(self.root, self.benchmark.name, self.profile)
+        folder = benchmark_path(request.benchmark or DEFAULT_BENCHMARK).parent
+        self.corpus = Corpus(self.benchmark, folder, request.data_folder, request.validation)
+        self.pool = Pool()
+        self._fingerprints: dict[str, str] = {}
+        self._read_settings()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.pool.__exit__()
+
+    def _read_settings(self) -> None:
+        given = PROFILES[self.profile] | self.benchmark.settings
+        overrides = dict(self.request.overrides)
+        full_size = overrides.pop(FULL_SIZE, [given.pop(FULL_SIZE, None)])
+        if len(full_size) != 1 or not (
+            full_size[0] is None or (str(full_size[0]).isdecimal() and int(full_size[0]))
+        ):
+            raise InputError(f"bad setting {FULL_SIZE}: it must be one whole number above 0")
+        self.full_size = None if full_size[0] is None else int(full_size[0])
+        encoders = [
+            str(Path(str(name)).expanduser()) if str(name).startswith("~") else str(name)
+            for name in overrides.get("encoder", [given["encoder"]])
+        ]
+        self._encoders = {public_name(name): name for name in encoders}
+        if len(self._encoders) < len(set(encoders)):
+            raise InputError(
+                "two encoder folders have the same name; rename one, so that tables can tell them apart"
+            )
+        if "encoder" in overrides:
+            overrides["encoder"] = list(self._encoders)
+        self.defaults = make_settings(given | {"encoder": public_name(str(given["encoder"]))}).model_dump()
+        self.overrides = overrides
+        choices = overrides.get("frozen", [self.defaults["frozen"]])
+        frozen = any(make_settings(self.defaults | {"frozen": value}).frozen for value in choices)
+        self.devices = choose_devices(self.request.device, frozen)
+        if "precision" not in given and not frozen:
+            on_gpu = self.devices != ["cpu"] or self.request.remote_gpus
+            last_used = None if self.trains else self.manifest.defaults.get("precision")
+            self.defaults["precision"] = last_used or ("bf16" if on_gpu else "fp32")
+
+    def announce(self) -> None:
+        """The first line of output."""
+        data = " (synthetic data)" if self.benchmark.synthetic else ""
+        hint = (
+            "; a GPU is here, so --profile paper is in reach"
+            if self.profile != "paper" and gpu_count()
+            else ""
+        )
+        split = ", validation split" if self.request.validation else ""
+        say(
+            f"Profile {self.profile}, encoder {', '.join(self._encoders)}, "
+            f"benchmark {self.benchmark.name}{data}{split}{hint}"
+        )
+
+    def orders(self, given: Numbers | None) -> list[int]:
+        count = len(self.benchmark.task_orders)
+        return parse_numbers(f"1-{count}" if given is None else given, "order", 1, count)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        catalog = discover(self.request.methods_dirs, self.pool, retry_broken=self.trains)
+        for problem in catalog.problems:
+            warn(problem)
+        return catalog
+
+    @cached_property
+    def records(self) -> list[Record]:
+        """All of the folder's, whether current or not."""
+        return self.store.load(set_aside_damaged=self.trains)
+
+    def reload(self) -> None:
+        vars(self).pop("records", None)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return self.store.manifest(self.records)
+
+    @cached_property
+    def facts(self) -> BenchmarkFacts:
+        benchmark = self.benchmark
+        return BenchmarkFacts(
+            name=benchmark.name,
+            description=benchmark.description,
+            synthetic=benchmark.synthetic,
+            tasks={task.name: task.title or task.name for task in benchmark.tasks},
+            orders=[list(order) for order in benchmark.task_orders],
+        )
+
+    @cached_property
+    def data(self) -> DataFacts:
+        corpus, tasks = self.corpus, self.benchmark.tasks
+        if self.trains or corpus.is_local:
+            rows = corpus.training_rows()
+            origin: Literal["synthetic", "public", "local"] = "local"
+            if self.benchmark.synthetic:
+                origin = "synthetic"
+            elif all(task.dataset or task.public_rows.get("train") == rows[task.name] for task in tasks):
+                origin = "public"
+            available = min(rows.values())
+            return DataFacts(
+                fingerprint=corpus.fingerprint,
+                origin=origin,
+                classes=len(corpus.classes),
+                available=available,
+            )
+        if last_used := self.manifest.data.get(self.split):
+            return last_used
+        classes = sum({task.label_space or task.name: task.classes or 2 for task in tasks}.values())
+        available = min(task.public_rows.get("train", 0) for task in tasks)
+        return DataFacts(fingerprint="", origin="public", classes=classes, available=available)
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.defaults, self.overrides, self.data.classes)
+
+    def weights(self, encoder: str) -> Weights:
+        return fetch_weights(self._encoders.get(encoder, encoder))
+
+    def encoder_fingerprint(self, encoder: str) -> str:
+        known = self._fingerprints
+        if encoder not in known:
+            weights = (
+                self.weights(encoder) if self.trains else find_weights(self._encoders.get(encoder, encoder))
+            )
+            known[encoder] = weights.fingerprint if weights else self.manifest.encoders.get(encoder, "")
+        return known[encoder]
+
+    def check_overrides(self, methods: Sequence[MethodFacts]) -> None:
+        """Refuses a typo without the real number of classes, so before the data is read or downloaded."""
+        Grid(self.defaults, self.overrides, classes=1).check(methods, self.catalog.methods.values())
+
+    def plan(self, methods: str | Sequence[str], orders: Numbers | None, seeds: Numbers) -> list[Planned]:
+        order_numbers, seed_numbers = self.orders(orders), parse_seeds(seeds)
+        chosen = self.catalog.select(methods)
+        self.check_overrides(chosen)
+        configs = [config for method in chosen for config in self.grid.asked(method)]
+        return [
+            Planned(config, order, seed)
+            for seed in seed_numbers
+            for config in configs
+            for order in order_numbers
+        ]
+
+    def identity(self, run: Planned, code: str | None = None) -> Identity:
+        return Identity(
+            config=run.config,
+            order=run.order,
+            tasks=self.facts.orders[run.order - 1],
+            seed=run.seed,
+            split=self.split,
+            data=self.data.fingerprint,
+            encoder=self.encoder_fingerprint(str(run.config.settings["encoder"])),
+            code=code or self.catalog.methods[run.config.method].code,
+            engine=ENGINE_VERSION,
+        )
+
+    def missing(self, runs: Iterable[Planned]) -> list[Planned]:
+        """Each run that has no finished, current record, once."""
+        finished = {record.run_id for record in self.records if record.outcome}
+        return [
+            run
+            for run_id, run in {self.identity(run).run_id: run for run in runs}.items()
+            if run_id not in finished
+        ]
+
+    def finished(self, runs: Iterable[Planned]) -> list[Record]:
+        records = {record.run_id: record for record in self.records if record.outcome}
+        return [record for run in runs if (record := records.get(self.identity(run).run_id))]
+
+    def save_manifest(self) -> None:
+        update: dict[str, Any] = {
+            "defaults": self.defaults,
+            "full_size": self.full_size,
+            "data": self.manifest.data | {self.split: self.data},
+            "encoders": self.manifest.encoders
+            | {name: self.encoder_fingerprint(name) for name in self._encoders},
+        }
+        self.store.save_manifest(self.manifest.model_copy(update=update))
+
+
+def parse_seeds(given: Numbers) -> list[int]:
+    return parse_numbers(given, "seed", 0, 2**31 - 1)

@@ -1,0 +1,182 @@
+"""From --set to the settings of each run."""
+
+import itertools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from clbench.discovery.method import PAPER_METHODS, REFERENCE_METHODS, parse_option
+from clbench.models.weights import public_name
+from clbench.records.record import Config, MethodFacts, Value
+from clbench.records.settings import (
+    EPISODE_KEYS,
+    EXPERIMENT_KEYS,
+    FULL_SIZE,
+    ROWS_PER_CLASS,
+    VARIANT_KEYS,
+    Settings,
+    make_settings,
+)
+from clbench.support.errors import InputError, unknown
+
+Overrides = dict[str, list[Any]]
+_MOST_NUMBERS = 10_000
+
+
+def parse_overrides(assignments: Iterable[str] | Mapping[str, Any]) -> Overrides:
+    """KEY=VALUE texts, or a mapping whose values may be lists."""
+    if isinstance(assignments, Mapping):
+        return {
+            key: list(value) if isinstance(value, list | tuple) else [value]
+            for key, value in assignments.items()
+        }
+    overrides: Overrides = {}
+    for assignment in assignments:
+        key, _, values = map(str.strip, assignment.partition("="))
+        if not key or not all(map(str.strip, values.split(","))):
+            raise InputError(f"--set {assignment}: write KEY=VALUE or KEY=VALUE,VALUE, such as lr=1e-3")
+        overrides[key] = [value.strip() for value in values.split(",")]
+    return overrides
+
+
+def parse_numbers(given: str | int | Iterable[int], what: str, lowest: int, highest: int) -> list[int]:
+    """Reads "1-3,5"."""
+    numbers: list[int] = []
+    for part in str(given).split(",") if isinstance(given, str | int) else map(str, given):
+        if not (match := re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", part)):
+            raise InputError(
+                f"cannot read the {what} '{part}'; write numbers and ranges, such as {lowest}-2,4"
+            )
+        first, last = int(match[1]), int(match[2] or match[1])
+        if first > last or last - first > _MOST_NUMBERS:
+            raise InputError(f"the {what} range {part} must rise, and hold at most {_MOST_NUMBERS:,} numbers")
+        if first < lowest or last > highest:
+            raise InputError(
+                f"there is no {what} {first if first < lowest else last}; choose from {lowest}-{highest}"
+            )
+        numbers += range(first, last + 1)
+    if not numbers:
+        raise InputError(f"no {what} was chosen")
+    return sorted(set(numbers))
+
+
+def show(values: Mapping[str, Value]) -> str:
+    return ", ".join(f"{key}={'none' if value is None else value}" for key, value in values.items())
+
+
+@dataclass(frozen=True)
+class Grid:
+    # The profile's and the benchmark's settings.
+    defaults: dict[str, Any]
+    overrides: Overrides
+    classes: int
+
+    def check(self, methods: Sequence[MethodFacts], known: Iterable[MethodFacts] = ()) -> None:
+        """Refuses an override that would reach none of these methods."""
+        by_name = {method.name: method for method in methods}
+        for target in self.overrides:
+            scope, _, key = target.rpartition(".")
+            if scope and scope not in by_name:
+                raise unknown(f"method (in --set {target})", scope, by_name)
+            if scope and key in (*EXPERIMENT_KEYS, FULL_SIZE):
+                raise InputError(
+                    f"--set {target}: {key} is the same for all methods of a table; write --set {key}=..."
+                )
+            reached = [by_name[scope]] if scope else methods
+            valid = dict.fromkeys(key for method in reached for key in _keys(method))
+            if key not in valid:
+                if not scope and (owners := [method.name for method in known if key in _keys(method)]):
+                    raise InputError(
+                        f"no chosen method has the setting {key}; these have: {', '.join(owners)}"
+                    )
+                error = unknown(f"setting of {scope}" if scope else "setting", key, [*valid, FULL_SIZE])
+                is_own = scope and scope not in (*PAPER_METHODS, *REFERENCE_METHODS)
+                hint = f" A method's setting needs a type, as in `{key}: float = 1.0`." if is_own else ""
+                raise InputError(f"{error}{hint}")
+        for method in methods:
+            self.asked(method)
+
+    def asked(self, method: MethodFacts) -> list[Config]:
+        """Every combination of the overrides that reach the method."""
+        lists = self._reaching(method)
+        combinations = itertools.product(*lists.values())
+        configs = [self._build(method, dict(zip(lists, values, strict=True))) for values in combinations]
+        return list({config.key: config for config in configs}.values())
+
+    def single(self, method: MethodFacts, **changes: Any) -> Config:
+        """The overrides that are not swept, and then `changes`."""
+        fixed = {key: values[0] for key, values in self._reaching(method).items() if len(values) == 1}
+        return self._build(method, fixed | changes)
+
+    def default(self, method: MethodFacts, **changes: Any) -> Config:
+        """The method's own row in this experiment."""
+        return self._build(method, {key: self.experiment[key] for key in EXPERIMENT_KEYS} | changes)
+
+    @property
+    def experiment(self) -> dict[str, Value]:
+        """The settings that all rows of a table share."""
+        given = {key: self.overrides[key][0] for key in EXPERIMENT_KEYS if key in self.overrides}
+        settings = make_settings(self.defaults | given).model_dump()
+        return {key: settings[key] for key in EXPERIMENT_KEYS}
+
+    def variant(self, method: MethodFacts, config: Config) -> dict[str, Value]:
+        """What sets a row apart from the method's default row."""
+        defaults = self._options(method, {}) | {key: self.defaults[key] for key in VARIANT_KEYS}
+        values = config.options | config.settings
+        return {key: values[key] for key, default in defaults.items() if values.get(key, default) != default}
+
+    def differences(self, method: MethodFacts, config: Config) -> str:
+        """The variant, and any swept setting of the experiment."""
+        swept = {key: config.settings[key] for key in EXPERIMENT_KEYS if len(self.overrides.get(key, [])) > 1}
+        return show(swept | self.variant(method, config))
+
+    def admits(self, method: MethodFacts, config: Config) -> bool:
+        """Whether a stored run has one of the given values of each override that reaches its method."""
+        values = config.options | config.settings
+        for key, given in self._reaching(method).items():
+            candidates = [
+                self._build(method, {key: public_name(str(value)) if key == "encoder" else value})
+                for value in given
+            ]
+            if values.get(key) not in [(other.options | other.settings)[key] for other in candidates]:
+                return False
+        return True
+
+    def _reaching(self, method: MethodFacts) -> Overrides:
+        keys = _keys(method)
+        scoped = {
+            key: self.overrides[name] for key in keys if (name := f"{method.name}.{key}") in self.overrides
+        }
+        return {key: values for key, values in self.overrides.items() if key in keys} | scoped
+
+    def _build(self, method: MethodFacts, values: dict[str, Any]) -> Config:
+        harness = {key: value for key, value in values.items() if key in Settings.model_fields}
+        settings = make_settings(self.defaults | harness)
+        if settings.frozen and settings.precision != "fp32":
+            raise InputError(
+                "a frozen encoder's runs are always fp32; leave precision out, or use --profile small"
+            )
+        options = self._options(method, {key: value for key, value in values.items() if key not in harness})
+        size = options.get("memory_size")
+        if "memory_size" in values and isinstance(size, int) and size < self.classes:
+            raise InputError(
+                f"memory_size {size} is less than the {self.classes} classes, so some would get no row; "
+                f"use {self.classes} or more"
+            )
+        return Config(method=method.name, settings=settings.model_dump(), options=options)
+
+    def _options(self, method: MethodFacts, given: dict[str, Any]) -> dict[str, Value]:
+        options = method.defaults | {key: parse_option(method, key, value) for key, value in given.items()}
+        if options.get("memory_size") == "auto":
+            options["memory_size"] = ROWS_PER_CLASS * self.classes
+        elif options.get("memory_size", 0) is None:
+            options["memory_size"] = "unlimited"
+        return options
+
+
+def _keys(method: MethodFacts) -> list[str]:
+    return [
+        *(key for key in Settings.model_fields if method.episodic or key not in EPISODE_KEYS),
+        *method.defaults,
+    ]

@@ -1,0 +1,1 @@
+"""What is stored: settings, a run's identity, its record, and the folders that hold them."""

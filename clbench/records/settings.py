@@ -1,0 +1,106 @@
+"""The harness's settings and the three profiles."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from clbench.support.errors import InputError, first_problem, unknown
+
+# Raise this when the harness's arithmetic changes: every stored run then counts as outdated.
+ENGINE_VERSION = 1
+ROWS_PER_CLASS = 5
+
+# "auto" is five rows a class.
+MemorySize = int | Literal["auto", "unlimited"]
+_Size = Annotated[
+    Annotated[int, Field(ge=1)] | None, BeforeValidator(lambda size: None if size == "all" else size)
+]
+
+
+class Settings(BaseModel):
+    """What a run depends on, apart from its method, order and seed. docs/commands.md describes each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    encoder: str = Field(min_length=1)
+    frozen: bool
+    max_tokens: int = Field(200, ge=4, le=8192)
+    train_size: _Size = None
+    test_size: _Size = None
+    curve_size: int = Field(2000, ge=1)
+    sample_seed: int = Field(0, ge=0, lt=2**32)
+    validation_share: float = Field(1500 / 11500, gt=0, lt=1)
+    precision: Literal["fp32", "bf16"] = "fp32"
+    threads: int = Field(1, ge=1)
+
+    lr: float = Field(gt=0)
+    inner_lr: float = Field(ge=0)
+    adam_eps: float = Field(1e-6, gt=0)
+    batch_size: int = Field(25, ge=1)
+    support_batches: int = Field(5, ge=1)
+    hidden_width: int = Field(768, ge=1)
+    replay_interval: int = Field(9600, ge=1)
+    replay_rate: float = Field(0.01, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _interval_holds_a_batch(self) -> Self:
+        if self.replay_interval < self.batch_size:
+            raise ValueError(f"replay_interval must be at least batch_size ({self.batch_size})")
+        return self
+
+    @property
+    def replay_batches(self) -> int:
+        """Memory batches in one sparse replay."""
+        # Rounded first: in binary, 2500 * 0.29 / 25 falls just short of 29.
+        return max(1, int(round(self.replay_interval * self.replay_rate / self.batch_size, 9)))
+
+    @property
+    def batches_between_replays(self) -> int:
+        return self.replay_interval // self.batch_size
+
+    @property
+    def episodes_between_replays(self) -> int:
+        return -(-(self.batches_between_replays + 1) // (self.support_batches + 1))
+
+
+# Runs that differ in one of these are variants, shown side by side. Runs that differ in any other
+# setting belong to different experiments, and no table mixes them.
+VARIANT_KEYS = (
+    "lr",
+    "inner_lr",
+    "adam_eps",
+    "batch_size",
+    "support_batches",
+    "hidden_width",
+    "replay_interval",
+    "replay_rate",
+)
+EPISODE_KEYS = ("inner_lr", "support_batches")
+EXPERIMENT_KEYS = tuple(key for key in Settings.model_fields if key not in VARIANT_KEYS)
+# Not a setting of a run: it is the train_size of the runs behind Table 3's brackets.
+FULL_SIZE = "full_size"
+
+# docs/protocol.md has the validation grids behind the rates of `quick` and `small`.
+PROFILES: dict[str, dict[str, Any]] = {
+    "quick": {
+        "encoder": "sentence-transformers/all-MiniLM-L6-v2",
+        "frozen": True,
+        "lr": 3e-4,
+        "inner_lr": 3e-2,
+    },
+    "small": {"encoder": "google/bert_uncased_L-2_H-128_A-2", "frozen": False, "lr": 1e-4, "inner_lr": 3e-2},
+    "paper": {"encoder": "albert/albert-base-v2", "frozen": False, "lr": 3e-5, "inner_lr": 3e-3},
+}
+
+
+def make_settings(values: Mapping[str, Any]) -> Settings:
+    for key in values:
+        if key not in Settings.model_fields:
+            raise unknown("setting", key, [*Settings.model_fields, FULL_SIZE])
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        place = error.errors()[0]["loc"]
+        given = f" (given {values[str(place[0])]!r})" if place and place[0] in values else ""
+        raise InputError(f"bad setting {first_problem(error)}{given}") from error

@@ -1,0 +1,179 @@
+"""A results folder: <results>/<benchmark>/<profile>/ with runs/, logs/, locks/ and checkpoints/."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from clbench.records.record import (
+    FORMAT_VERSION,
+    DataFacts,
+    Identity,
+    Record,
+    RunSpec,
+    Value,
+    read_record,
+    read_versioned,
+)
+from clbench.support.console import warn
+from clbench.support.errors import InputError
+from clbench.support.files import remove_partial, safe_name, write_text
+
+DEFAULT_RESULTS = Path("results/local")
+PUBLISHED_MARKER = "PUBLISHED"
+
+
+def results_root(given: str | Path | None) -> Path:
+    root = Path(given or os.environ.get("CLBENCH_RESULTS") or DEFAULT_RESULTS).expanduser()
+    if root.exists() and not root.is_dir():
+        raise InputError(f"the results folder {root} is a file")
+    return root
+
+
+def is_published(root: Path) -> bool:
+    return (root / PUBLISHED_MARKER).is_file()
+
+
+class Manifest(BaseModel):
+    """What the last sweep ran on, for commands that are not given the data."""
+
+    format: int = FORMAT_VERSION
+    defaults: dict[str, Value] = {}
+    full_size: int | None = None
+    # By split, and by encoder name.
+    data: dict[str, DataFacts] = {}
+    encoders: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    folder: Path
+    stem: str
+
+    @property
+    def record(self) -> Path:
+        return self.folder / "runs" / f"{self.stem}.json"
+
+    @property
+    def failure(self) -> Path:
+        # Apart from the record, so that copying one results folder over another never loses a finished run.
+        return self.folder / "runs" / f"{self.stem}.failed.json"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "logs" / f"{self.stem}.log"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoints" / f"{self.stem}.pt"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.folder / "tensorboard" / self.stem
+
+    @property
+    def _lock(self) -> Path:
+        return self.folder / "locks" / f"{self.stem}.lock"
+
+    @contextmanager
+    def claim(self) -> Iterator[bool]:
+        """Yields whether this process has the run to itself. The system frees a dead process's lock."""
+        lock = FileLock(self._lock, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            lock.release()
+            if self.record.exists():
+                self.tidy()
+
+    def is_running(self) -> bool:
+        if not self._lock.exists():
+            return False
+        try:
+            with FileLock(self._lock, timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    def finish(self, record: Record) -> None:
+        remove_partial(self.record)
+        write_text(self.record, record.to_json())
+
+    def fail(self, spec: RunSpec, error: str, details: str) -> None:
+        write_text(self.log, f"{spec.title}\n{details}")
+        write_text(self.failure, Record.of(spec, None, {}, error).to_json())
+
+    def tidy(self) -> None:
+        """Removes what a finished run no longer needs."""
+        remove_partial(self.checkpoint)
+        for path in (self.checkpoint, self.failure, self.log, self._lock):
+            path.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    @classmethod
+    def under(cls, root: Path, benchmark: str, profile: str) -> "Store":
+        return cls(root / safe_name(benchmark) / profile)
+
+    @classmethod
+    def all_under(cls, root: Path) -> list["Store"]:
+        return [cls(runs.parent) for runs in sorted(root.glob("*/*/runs"))]
+
+    def files(self, run: Identity) -> RunFiles:
+        return RunFiles(
+            self.folder.absolute(), f"{safe_name(run.config.method)}-o{run.order}-s{run.seed}-{run.run_id}"
+        )
+
+    def load(self, set_aside_damaged: bool = False) -> list[Record]:
+        """Each run once, oldest first. A finished record hides a failure of the same run."""
+        records = []
+        for path in sorted((self.folder / "runs").glob("[!.]*.json")):
+            try:
+                records.append(read_record(path))
+            except FileNotFoundError:
+                continue
+            except InputError:
+                raise
+            except ValueError:
+                fate = "its run will be trained again" if set_aside_damaged else "it is left out"
+                warn(f"{path} is damaged; {fate}")
+                if set_aside_damaged:
+                    with suppress(FileNotFoundError):
+                        path.replace(path.with_suffix(".damaged"))
+        records.sort(key=lambda record: (record.outcome is not None, record.created))
+        return sorted(
+            {record.run_id: record for record in records}.values(), key=lambda record: record.created
+        )
+
+    def manifest(self, records: list[Record]) -> Manifest:
+        """What the file lacks is taken from the newest records."""
+        stored = Manifest()
+        path = self.folder / "manifest.json"
+        try:
+            stored = Manifest.model_validate(read_versioned(path))
+        except FileNotFoundError:
+            pass
+        except InputError:
+            raise
+        except ValueError:
+            warn(f"{path} is damaged; the newest records stand in for it until the next sweep")
+        data: dict[str, DataFacts] = {record.identity.split: record.data for record in records}
+        encoders = {
+            str(record.identity.config.settings["encoder"]): record.identity.encoder for record in records
+        }
+        return stored.model_copy(update={"data": data | stored.data, "encoders": encoders | stored.encoders})
+
+    def save_manifest(self, manifest: Manifest) -> None:
+        write_text(self.folder / "manifest.json", manifest.model_dump_json(indent=1) + "\n")

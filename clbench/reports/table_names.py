@@ -1,0 +1,66 @@
+"""Every table by name, and the files that it is written to."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from clbench.reports.formats import FORMATS
+from clbench.reports.paper import tables as paper_tables
+from clbench.reports.paper.claims import claims
+from clbench.reports.paper.printed import beside_paper, has_papers_tasks
+from clbench.reports.results import Results
+from clbench.reports.statistics_tables import DEFAULT_VERSUS, comparisons, statistics
+from clbench.reports.table import Table
+from clbench.support.errors import InputError, unknown
+
+PAPER_TABLES: dict[str, Callable[[Results], Table]] = {
+    "1": paper_tables.table1,
+    "2": paper_tables.table2,
+    "3": paper_tables.table3,
+    "4": paper_tables.table4,
+    "5": paper_tables.table5,
+    "6": paper_tables.table6,
+    "8": paper_tables.table8,
+    "9": paper_tables.table9,
+}
+TABLE_NAMES = [*PAPER_TABLES, "statistics", "comparisons", "claims"]
+
+
+def parse_table_names(given: Sequence[str]) -> list[str]:
+    names: list[str] = []
+    for part in ",".join(given).split(","):
+        if span := re.fullmatch(r"([1-9])-([1-9])", part):
+            names += [name for name in PAPER_TABLES if span[1] <= name <= span[2]] or [part]
+        else:
+            names += TABLE_NAMES if part == "all" else [part]
+    if "7" in names:
+        raise InputError("unknown table '7': the paper's Table 7 compares ideas, and has no figures")
+    for name in names:
+        if name not in TABLE_NAMES:
+            raise unknown("table", name, [*TABLE_NAMES, "all"])
+    return list(dict.fromkeys(names))
+
+
+def build_table(
+    name: str, results: Results, compare_paper: bool = False, versus: str = DEFAULT_VERSUS
+) -> Table:
+    if name not in PAPER_TABLES:
+        return (
+            comparisons(results, versus)
+            if name == "comparisons"
+            else {"statistics": statistics, "claims": claims}[name](results)
+        )
+    table = PAPER_TABLES[name](results)
+    if compare_paper:
+        if not has_papers_tasks(results):
+            raise InputError(
+                f"the paper has no figures for {results.benchmark.name}; leave --compare-paper out"
+            )
+        table = beside_paper(table, results)
+    table.name += "-all-seeds" * results.all_seeds + "-compare-paper" * compare_paper
+    return table
+
+
+def table_files(tables: Iterable[Table], formats: Iterable[str] = ("md", "latex")) -> dict[str, str]:
+    return {
+        f"{table.name}.{FORMATS[name][0]}": FORMATS[name][1](table) for table in tables for name in formats
+    }

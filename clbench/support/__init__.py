@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of experiments: errors, files, the console and the machine."""

@@ -1,1 +1,0 @@
-"""Which runs are needed, executing them, and the record store."""

@@ -1,0 +1,81 @@
+import json
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from clbench.commands.publish import stale_files
+from tests.helpers.commands import CHECKOUT, SMALL_DEMO, clbench, record_files, write
+from tests.helpers.corpora import write_zhang
+
+PUBLISHED = CHECKOUT / "results/published"
+
+
+@pytest.mark.parametrize(
+    ("method", "file", "right", "wrong"),
+    [
+        ("maml-cl-all", "methods/maml_cl.py", "return True", "return False"),
+        ("replay", "training/strategy.py", "batches_between_replays == 0", "batches_between_replays < 0"),
+        ("maml-cl-random", "baselines/prototypes.py", 'rule == "farthest"', 'rule != "farthest"'),
+        ("oml-er", "training/data.py", "torch.int16).long()", "torch.int16).long() % 5"),
+    ],
+    ids=["MAML-CL queries the stream", "replay is off", "selection is reversed", "a label offset is lost"],
+)
+def test_a_planted_bug_is_caught(method, file, right, wrong, tmp_path):
+    # Only the records are copied: a stale table must not be what fails.
+    runs = Path("stored/demo/quick/runs")
+    runs.mkdir(parents=True)
+    for path in PUBLISHED.glob(f"demo/quick/runs/{method}-o1-s0-*"):
+        shutil.copy(path, runs)
+    shutil.copytree(CHECKOUT / "clbench", "site/clbench")
+    for name in ("baselines", "methods"):
+        shutil.copytree(CHECKOUT / name, f"site/clbench/{name}")
+    planted = Path("site/clbench", file)
+    assert right in planted.read_text()
+    planted.write_text(planted.read_text().replace(right, wrong))
+    done = clbench("check --against stored --junit out.xml", status=1, PYTHONPATH=str(tmp_path / "site"))
+    assert "DRIFT" in done.stdout
+    assert "expected" in ElementTree.parse("out.xml").find("testcase/failure").get("message")
+
+
+def edit_outcome(path, **changes):
+    record = json.loads(path.read_text())
+    record["outcome"] |= {key: change(record["outcome"][key]) for key, change in changes.items()}
+    path.write_text(json.dumps(record))
+
+
+def test_a_drift_in_either_direction_fails_until_it_is_accepted():
+    clbench(f"run {SMALL_DEMO} --methods er --orders 1 --seeds 0-3 --jobs 1 --results mine")
+    _, higher, lower, steps = record_files("mine")
+    edit_outcome(higher, accuracy=lambda tasks: {task: value + 9 for task, value in tasks.items()})
+    edit_outcome(lower, accuracy=lambda tasks: {task: value - 9 for task, value in tasks.items()})
+    edit_outcome(steps, optimizer_steps=lambda count: count + 1)
+    output = clbench("check --against mine --jobs 1", status=1).stdout
+    assert all(word in output for word in ("Expected", "Obtained", "Tolerance", "1 passed, 3 failed"))
+    clbench("check --against mine --jobs 1 --update")
+    done = clbench("check --against mine --jobs 1 --seeds 1-3 --results theirs")
+    assert "Checked 3 run(s) of mine: 3 passed, 0 failed" in done.stdout
+    assert "to check that folder, use --against theirs" in done.stderr
+
+
+def test_a_table_or_a_readme_that_no_longer_follows_is_caught():
+    clbench(f"run {SMALL_DEMO} --methods er --orders 1 --seeds 0")
+    readme = write("README.md", "<!-- published: demo/quick/table2 -->\n<!-- end -->\n")
+    clbench(f"publish {SMALL_DEMO}")
+    assert not any(stale_files(Path("results/published")).values())
+    assert "never a cache" in clbench(f"run {SMALL_DEMO} --results results/published", status=2).stderr
+    for path in (readme, Path("results/published/demo/quick/table1.tex")):
+        path.write_text(path.read_text().replace("ER ", "PMR ", 1).replace("[1/30]", ""))
+    output = clbench("check", status=1).stdout
+    assert "README.md: a table in it does not follow" in output
+    assert "table1.tex: it does not follow from the records" in output
+    assert re.search(
+        r"Checked 1 run\(s\) and \d+ derived file\(s\) of results/published: .* 2 failed", output
+    )
+
+
+def test_other_data_is_refused():
+    done = clbench("check --benchmark maml-cl --against", PUBLISHED, "--data", write_zhang(), status=2)
+    assert "these records are of other data" in done.stderr

@@ -1,0 +1,156 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from clbench import InputError
+from clbench.discovery.code import Source, code_hash
+from clbench.discovery.finding import discover
+from clbench.execution.pool import Pool
+from tests.helpers.commands import BUILT_IN, SMALL_DEMO, clbench, exported, write
+
+MINE = """
+    from clbench import Strategy
+    from helper import SCALE
+
+    class Mine(Strategy):
+        name = "mine"
+
+        def criterion(self):
+            return SCALE * super().criterion()
+"""
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with Pool() as pool:
+        yield pool
+
+
+def method_file(path, body, header=""):
+    return write(path, f"from clbench import Strategy\n{header}\nclass Method(Strategy):\n    {body}\n")
+
+
+def test_an_edit_retrains_that_method_alone_and_a_comment_nothing():
+    write("methods/mine.py", MINE)
+    write("methods/helper.py", "SCALE = 1")
+    write("methods/broken.py", "\nimport missing_library")
+    options = f"{SMALL_DEMO} --methods mine,naive --orders 1 --seeds 0-1"
+    done = clbench(f"run {options} --jobs 2")
+    assert "broken.py, line 1: ModuleNotFoundError" in done.stderr
+    assert len({(row["seed"], row["average"]) for row in exported()}) == 2
+    write("methods/helper.py", '"""Words."""\n\nSCALE = (1)  # more words')
+    assert "0 run(s) would be trained" in clbench(f"run {options} --dry-run").stdout
+    write("methods/helper.py", "SCALE = 0")
+    assert re.search(r"mine +2 outdated\nnaive +2 done", clbench(f"status {options}").stdout)
+    assert [row["method"] for row in exported()] == ["naive"] * 2
+    assert "2 trained, 2 already done" in clbench(f"run {options}").stderr
+    assert len({(row["seed"], row["average"]) for row in exported()}) == 4
+
+
+def test_a_ceiling_is_trained_once_for_all_orders():
+    body = """name, continual = "ceiling", False
+    def training_epoch(self, **kwargs):
+        print("training on", self.experience.task.name)
+        super().training_epoch(**kwargs)
+    def arrange_stream(self, tasks):
+        return tasks[:1]"""
+    method_file("methods/ceiling.py", body)
+    done = clbench(f"run {SMALL_DEMO} --methods ceiling --seeds 0-1")
+    assert re.findall(r"training on (\w+)", done.stderr) == ["agnews"] * 2
+    clbench(f"run {SMALL_DEMO} --methods ceiling --orders 4 --seeds 1 --results alone")
+    shared, (alone,) = exported(), exported("--results alone")
+    assert alone in shared
+    assert (len(shared), len({(row["average"], row["optimizer_steps"]) for row in shared})) == (12, 2)
+
+
+def test_the_code_hash_is_the_same_on_every_python():
+    path = write("a.py", 'def f(a, *, b=1.5):\n    return f"{a!r:>{b}} é", None, [x for x in a if x]')
+    assert code_hash(Source(path, Path()).read()) == "4ddc014254bd7f15"
+
+
+def test_methods_are_found_in_folders_and_entry_points(monkeypatch, tmp_path):
+    method_file("elsewhere/first.py", 'name = "first"')
+    method_file("site/their_package/second.py", 'name = "second"')
+    write("site/their_package/__init__.py", "")
+    write("site/theirs-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: theirs\nVersion: 1")
+    write("site/theirs-1.dist-info/entry_points.txt", "[clbench.methods]\nsecond = their_package.second")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    options = "--methods-dir elsewhere --orders 1 --seeds 0"
+    listed = clbench(f"run {SMALL_DEMO} {options} --dry-run").stdout
+    assert re.findall(r"(.+), order", listed) == [*BUILT_IN[:8], "first", "second", *BUILT_IN[8:]]
+    assert "2 trained" in clbench(f"run {SMALL_DEMO} {options} --methods first,second --jobs 1").stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "header", "problem"),
+    [
+        ("name = = 1", "", "line 4: SyntaxError"),
+        ('name = "a"', "1 / 0", "line 2: ZeroDivisionError"),
+        ('name = "a"', "raise SystemExit", "line 2: SystemExit"),
+        ("pass", "", 'line 3: Method is skipped until it has a line name = "..."'),
+        ('name = "a"; make_plugin = print', "", "never be called. Did you mean make_plugins?"),
+        ('name = "a"; read_query = print', "", "never be called: subclass MetaStrategy"),
+        ('name = "all"', "", "cannot be a method's name"),
+        ('name = "a"; lr: float = 1.0', "", "'lr' is a setting of the harness"),
+        ('name = "a"; before_backward = print', "", "Method.before_backward would never be called"),
+    ],
+)
+def test_a_faulty_file_is_reported_and_stops_no_other(body, header, problem, pool):
+    method_file("methods/faulty.py", body, header)
+    catalog = discover([], pool)
+    assert list(catalog.methods) == BUILT_IN
+    assert len(catalog.problems) == 1
+    assert catalog.problems[0].startswith("methods/faulty.py")
+    assert problem in catalog.problems[0]
+
+
+def test_two_methods_with_one_name_are_an_error(pool):
+    for name in ("one", "two"):
+        method_file(f"methods/{name}.py", 'name = "same"')
+    catalog = discover([], pool)
+    with pytest.raises(InputError, match=r"'same': in methods/one\.py and in methods/two\.py"):
+        catalog.select("all")
+    assert catalog.select("er")[0].name == "er"
+
+
+def test_built_in_methods_and_starting_points_pass_the_checks():
+    clbench("methods new plain-start")
+    clbench("methods new episodic-start --episodic")
+    assert "exists already" in clbench("methods new er", status=2).stderr
+    assert clbench("methods test all").stdout.count("ok  ") == 4 * (len(BUILT_IN) + 2)
+
+
+def test_each_check_can_fail():
+    write(
+        "methods/cheats.py",
+        """
+        import os
+        from clbench import Strategy
+
+        class Idle(Strategy):
+            name = "idle"
+            def criterion(self):
+                return 0 * super().criterion()
+
+        class Unseeded(Strategy):
+            name = "unseeded"
+            def criterion(self):
+                return super().criterion() * (1 + os.urandom(1)[0] / 999)
+
+        class Hoards(Strategy):
+            name = "hoards"
+            memory_size = 18
+            def criterion(self):
+                self.last_batch = self.mb_x
+                return super().criterion()
+
+        class Peeks(Strategy):
+            name = "peeks"
+            def predict(self, x):
+                return self.model(x).scatter(1, self.mb_y[:, None], 99.0)
+        """,
+    )
+    output = clbench("methods test idle,unseeded,hoards,peeks", status=1).stdout
+    for failure in ("idle learns", "unseeded repeats", "hoards keeps to", "peeks does not learn during"):
+        assert f"FAILED {failure}" in output

@@ -1,0 +1,88 @@
+"""Against the real cluster that `make test-slurm` starts."""
+
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.helpers.commands import SMALL_DEMO, clbench, exported, start, wait_until, write
+
+pytestmark = pytest.mark.slurm
+
+WAITS = """
+    import os, time
+    from pathlib import Path
+    from clbench import Strategy
+
+    class Waits(Strategy):
+        name = "waits"
+
+        def criterion(self):
+            while self.clock.train_iterations == 15 and Path("hold").exists():
+                Path("held").write_text(os.environ["SLURM_JOB_ID"])
+                time.sleep(0.1)
+            return super().criterion()
+"""
+# The cluster has no network, so the encoder is a local one.
+SWEEP = f"run {SMALL_DEMO} --methods waits,maml-cl-all --methods-dir mine --orders 1-2 --seeds 0 --set"
+ON_SLURM = "--backend slurm --partition main --time-limit 10 --concurrency 2 --runs-per-job 2"
+
+
+@pytest.fixture
+def sweep(toy_encoder):
+    assert "ClusterName=test" in Path(os.environ["SLURM_CONF"]).read_text(), "use make test-slurm"
+    write("mine/waits.py", WAITS)
+    return f"{SWEEP} encoder={toy_encoder}"
+
+
+def held_job():
+    return wait_until(lambda: Path("held").exists() and Path("held").read_text())
+
+
+def queue():
+    return subprocess.check_output(["squeue", "--noheader"], text=True)
+
+
+def test_a_cancelled_job_is_made_up_by_the_next_sweep(sweep):
+    clbench(f"{sweep} --results local")
+    Path("hold").touch()
+    first = start(f"{sweep} {ON_SLURM}")
+    array = subprocess.check_output(["squeue", "-h", "-j", held_job(), "-o", "%F_%K"], text=True).split()[-1]
+    subprocess.run(["scancel", array], check=True)
+    assert first.wait(300) == 1
+    assert "its job ended first" in Path("output.log").read_text()
+    Path("hold").unlink()
+    assert "2 trained, 2 already done" in clbench(f"{sweep} {ON_SLURM}").stderr
+    assert len(exported()) == 4
+    assert exported() == exported("--results local")
+
+
+def test_a_requeued_job_resumes_with_the_method_that_it_carried(sweep):
+    clbench(f"{sweep} --methods waits --results local")
+    Path("hold").touch()
+    submitted = clbench(f"{sweep} --methods waits {ON_SLURM} --no-wait", CLBENCH_CHECKPOINT_SECONDS="0")
+    assert "2 submitted" in submitted.stderr
+    shutil.rmtree("mine")
+    job = held_job()
+    # Pre-emption requeues a job just so.
+    subprocess.run(["scontrol", "requeue", job], check=True)
+    wait_until(lambda: " PD " in queue())
+    Path("hold").unlink()
+    # Slurm would wait two minutes. A restart within the second of the requeue finds its credential revoked.
+    time.sleep(5)
+    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
+    wait_until(lambda: not queue())
+    assert len(exported()) == 2
+    assert exported() == exported("--results local")
+    assert "resumes from its checkpoint" in "".join(
+        path.read_text() for path in Path("results").rglob("*.err")
+    )
+
+
+def test_an_unknown_partition_is_explained(sweep):
+    assert (
+        "invalid partition" in clbench(f"{sweep} --backend slurm --partition gone", status=2).stderr.lower()
+    )

@@ -1,0 +1,101 @@
+"""Runs in the test's own process, on generated tensors."""
+
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+
+from clbench.discovery.listing import find_methods
+from clbench.discovery.loading import load_method
+from clbench.models.tokens import PADDING
+from clbench.records.settings import Settings
+from clbench.training.checkpoint import Checkpoint
+from clbench.training.data import Data
+from clbench.training.run import Run, build_strategy
+from clbench.training.stream import Task
+
+LABELS = {"yelp": range(5), "agnews": range(5, 9), "amazon": range(5)}
+
+
+class GeneratedData(Data):
+    @property
+    def train_texts(self):
+        return [[f"row {row}" for row in range(len(task))] for task in self.train]
+
+
+def make_data(train=200, test=40, tokens=False):
+    """Three tasks shaped like the paper's, as features or as rows of token ids."""
+    generator = torch.Generator().manual_seed(0)
+    centres = torch.randn(9, 16, generator=generator)
+
+    def task(name, rows):
+        y = torch.tensor(LABELS[name]).repeat(rows)[:rows]
+        if not tokens:
+            return Task(name, 1 + centres[y] + torch.randn(rows, 16, generator=generator), y)
+        x = torch.randint(20, 70, (rows, 12), generator=generator, dtype=torch.int32)
+        x[:, 1] = y + 5
+        beyond = torch.arange(12) >= torch.randint(7, 13, (rows, 1), generator=generator)
+        return Task(name, x.masked_fill(beyond, PADDING), y)
+
+    return GeneratedData(*([task(name, rows) for name in LABELS] for rows in (train, test)), [])
+
+
+@cache
+def catalog():
+    return find_methods([])
+
+
+@cache
+def built_in(name):
+    return load_method(catalog().methods[name])[0]
+
+
+def make_job(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", **values):
+    settings = {"encoder": "toy", "frozen": encoder is None, "lr": 1e-2, "inner_lr": 0.1, "hidden_width": 12}
+    settings |= {key: value for key, value in values.items() if key in Settings.model_fields}
+    options = {key: value for key, value in values.items() if key not in Settings.model_fields}
+    if options.get("memory_size", getattr(method, "memory_size", None)) == "auto":
+        options["memory_size"] = 45
+    return SimpleNamespace(
+        settings=Settings(**settings),
+        options=options,
+        classes=9,
+        seed=seed,
+        order=list(order),
+        device=device,
+        encoder_folder=encoder and Path(encoder),
+    )
+
+
+def make_run(method, data=None, encoder=None, checkpoint=None, plugins=(), limits=None, **values):
+    method = built_in(method) if isinstance(method, str) else method
+    data = data or make_data(tokens=encoder is not None)
+    job = make_job(method, encoder, **values)
+    strategy = build_strategy(method, job, data, limits)
+    strategy.plugins[:0] = plugins
+    return Run(strategy, job, data, checkpoint or Checkpoint(None, ""))
+
+
+def trained(*args, **kwargs):
+    run = make_run(*args, **kwargs)
+    run.advance()
+    return run
+
+
+def weights(model):
+    return torch.cat([weight.detach().flatten() for weight in model.parameters()])
+
+
+def result(run):
+    """Everything that two equal runs share."""
+    return run.outcome().model_dump(exclude={"seconds"}), weights(run.strategy.model).tolist()
+
+
+def hook(name, action):
+    """A plugin that calls `action(strategy)` at one hook."""
+    return SimpleNamespace(**{name: lambda strategy, **_: action(strategy)})
+
+
+def relative_error(ours, theirs):
+    return float((ours - theirs).detach().norm() / theirs.detach().norm())
