@@ -46,6 +46,7 @@ test-slurm: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 check: $(READY)
@@ -53,7 +54,8 @@ check: $(READY)
 
 check-real: $(READY)
 ifeq ($(DATA),)
-	@echo "Nothing was checked: DATA does not name the data of the published records. See docs/results.md."
+	@echo "Nothing was checked: DATA does not name the data of the published records. See docs/results.md." >&2
+	@exit 2
 else
 	$(BIN)/clbench check --benchmark maml-cl $(ON_DATA) --methods paper --orders 2 --seeds 0 $(OPTIONS)
 endif

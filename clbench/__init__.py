@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clbench.api import load_results, run
+    from clbench.models.tokens import on_host, to_device
     from clbench.records.settings import MemorySize
     from clbench.support.errors import InputError, SweepError
     from clbench.training.memory import StoreStream
@@ -21,7 +22,9 @@ __all__ = [
     "SweepError",
     "Task",
     "load_results",
+    "on_host",
     "run",
+    "to_device",
 ]
 
 # Imported on first use: Avalanche takes seconds to import, and most commands do not need it.
@@ -34,7 +37,9 @@ _HOMES = {
     "SweepError": "support.errors",
     "Task": "training.stream",
     "load_results": "api",
+    "on_host": "models.tokens",
     "run": "api",
+    "to_device": "models.tokens",
 }
 
 

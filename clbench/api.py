@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from clbench.commands.export import export_rows
-from clbench.execution.sweep import Execution, open_experiment, train
-from clbench.planning.experiment import DEFAULT_SEEDS, Request
-from clbench.planning.grid import parse_overrides, show
+from clbench.commands.run import run_sweep
+from clbench.execution.sweep import Execution
+from clbench.planning.grid import show
+from clbench.planning.request import DEFAULT_SEEDS, Request, parse_overrides
 from clbench.reports.export import columns_of, run_row
 
 
@@ -42,17 +43,16 @@ def run(
         _folders(methods_dir),
         validation,
         device,
+        methods=methods,
     )
-    with open_experiment(request, Execution(jobs), trains=True) as experiment:
-        runs = experiment.plan(methods, orders, seeds)
-        train(experiment, runs, Execution(jobs)).raise_on_failure()
-        variant = experiment.grid.variant
-        return _frame(
-            [
-                run_row(record, show(variant(record.method, record.identity.config)), "finished")
-                for record in experiment.finished(runs)
-            ]
-        )
+    records, grid, summary = run_sweep(request, Execution(jobs), orders, seeds)
+    summary.raise_on_failure()
+    return _frame(
+        [
+            run_row(record, show(grid.variant(record.method, record.identity.config)), "finished")
+            for record in records
+        ]
+    )
 
 
 def load_results(

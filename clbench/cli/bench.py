@@ -5,7 +5,7 @@ from typer import Option
 from clbench.cli.options import with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.planning.experiment import Request
+    from clbench.planning.request import Request
 
 
 @with_shared_options
@@ -20,8 +20,6 @@ def bench(
     ] = None,
 ) -> None:
     """Time the harness against a plain PyTorch loop on the same rows."""
-    from clbench.commands.bench.ratios import compare
-    from clbench.execution.sweep import open_experiment
+    from clbench.commands.bench.ratios import measure_ratios
 
-    with open_experiment(request, trains=True) as experiment:
-        print(compare(experiment, rows, repeats, only))
+    print(measure_ratios(request, rows, repeats, only))

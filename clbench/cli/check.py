@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,7 +7,7 @@ from typer import Exit, Option
 from clbench.cli.options import Jobs, Methods, Orders, with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.planning.experiment import Request
+    from clbench.planning.request import Request
 
 
 @with_shared_options
@@ -31,7 +32,7 @@ def check(
     from clbench.support.files import write_text
 
     against = against or DEFAULT_PUBLISHED
-    findings = checking.check(request, against, methods, orders, seeds, jobs, update)
+    findings = checking.check(replace(request, methods=methods), against, orders, seeds, jobs, update)
     print(describe_findings(findings, against))
     if junit:
         write_text(junit, to_junit(findings))

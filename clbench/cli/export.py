@@ -5,7 +5,7 @@ from typer import Option
 from clbench.cli.options import with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.planning.experiment import Request
+    from clbench.planning.request import Request
 
 
 @with_shared_options

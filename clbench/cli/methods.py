@@ -13,7 +13,7 @@ def show(context: Context, methods_dir: MethodsDir = None) -> None:
     """List the methods with their settings; start a new one; test one."""
     context.obj = methods_dir or []
     if context.invoked_subcommand is None:
-        from clbench.discovery.listing import find_methods, list_methods
+        from clbench.commands.methods import find_methods, list_methods
 
         catalog = find_methods(context.obj)
         print(list_methods(catalog))
@@ -30,7 +30,7 @@ def new(
     ] = None,
 ) -> None:
     """Write a working, commented starting point."""
-    from clbench.discovery.listing import find_methods
+    from clbench.commands.methods import find_methods
     from clbench.discovery.scaffold import write_method
 
     folder = methods_dir or next(iter(context.obj), Path("methods"))
@@ -48,7 +48,7 @@ def test(
 ) -> None:
     """Check that a method learns, repeats, keeps to its budget and does not learn from test rows."""
     from clbench.commands.methods import try_methods
-    from clbench.planning.grid import parse_overrides
+    from clbench.planning.request import parse_overrides
 
     passed = []
     for method, checks in try_methods(

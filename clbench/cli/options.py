@@ -10,7 +10,7 @@ from typer import Option
 
 if TYPE_CHECKING:
     from clbench.execution.sweep import Execution
-    from clbench.planning.experiment import Request
+    from clbench.planning.request import Request
 
 Profile = Annotated[
     str | None, Option(metavar="NAME", help="quick (the default, or CLBENCH_PROFILE), small or paper.")
@@ -53,8 +53,7 @@ def make_request(
     methods_dir: MethodsDir = None,
     device: Device = "auto",
 ) -> "Request":
-    from clbench.planning.experiment import Request
-    from clbench.planning.grid import parse_overrides
+    from clbench.planning.request import Request, parse_overrides
 
     overrides = parse_overrides(assignments or [])
     return Request(benchmark, profile, data, results, overrides, methods_dir or [], device=device)

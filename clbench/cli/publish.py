@@ -6,7 +6,7 @@ from typer import Option
 from clbench.cli.options import with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.planning.experiment import Request
+    from clbench.planning.request import Request
 
 
 @with_shared_options
@@ -17,9 +17,7 @@ def publish(
     ] = None,
 ) -> None:
     """Copy the current runs into a published folder, with their tables, figures and report."""
-    from clbench.commands import publish as publishing
-    from clbench.execution.sweep import open_experiment
+    from clbench.commands.publish import DEFAULT_PUBLISHED, publish
 
-    folder = to or publishing.DEFAULT_PUBLISHED
-    with open_experiment(request) as experiment:
-        print(f"Published {publishing.publish(experiment, folder)} run(s) to {folder}")
+    folder = to or DEFAULT_PUBLISHED
+    print(f"Published {publish(request, folder)} run(s) to {folder}")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,7 +7,7 @@ from typer import Option
 from clbench.cli.options import Methods, Orders, Seeds, with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.planning.experiment import Request
+    from clbench.planning.request import Request
 
 
 @with_shared_options
@@ -20,11 +21,6 @@ def report(
     seeds: Seeds = "0-4",
 ) -> None:
     """Write every table, statistic and figure as one HTML page, and as Markdown."""
-    from clbench.execution.sweep import open_experiment
-    from clbench.planning.current import results_of
-    from clbench.reports.report import build_report, write_report
+    from clbench.commands.report import make_report
 
-    with open_experiment(request) as experiment:
-        folder = output or experiment.store.folder
-        write_report(build_report(results_of(experiment, methods, orders, seeds)), folder)
-    print(folder / "report.html")
+    print(make_report(replace(request, methods=methods), orders, seeds, output))

@@ -7,7 +7,7 @@ from clbench.cli.options import Methods, Orders, Seeds, Validation, with_shared_
 
 if TYPE_CHECKING:
     from clbench.execution.sweep import Execution
-    from clbench.planning.experiment import Request
+    from clbench.planning.request import Request
 
 
 @with_shared_options
@@ -21,16 +21,13 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="List what would be trained.")] = False,
 ) -> None:
     """Train the runs that are not finished yet."""
-    from clbench.execution.sweep import list_missing, open_experiment, train
+    from clbench.commands.run import list_missing, run_sweep
     from clbench.reports.summary import summarise_sweep
 
-    with open_experiment(
-        replace(request, validation=validation), execution, trains=not dry_run
-    ) as experiment:
-        runs = experiment.plan(methods, orders, seeds)
-        if dry_run:
-            print(list_missing(experiment, runs))
-            return
-        summary = train(experiment, runs, execution)
-        print(summarise_sweep(experiment.finished(runs), experiment.grid), end="")
+    request = replace(request, validation=validation, methods=methods)
+    if dry_run:
+        print(list_missing(request, execution, orders, seeds))
+        return
+    records, grid, summary = run_sweep(request, execution, orders, seeds)
+    print(summarise_sweep(records, grid), end="")
     summary.raise_on_failure()

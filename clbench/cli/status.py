@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 from clbench.cli.options import Methods, Orders, Seeds, Validation, with_shared_options
 
 if TYPE_CHECKING:
-    from clbench.planning.experiment import Request
+    from clbench.planning.request import Request
 
 
 @with_shared_options
@@ -16,8 +16,6 @@ def status(
     validation: Validation = False,
 ) -> None:
     """Show done, running, failed, outdated and missing runs."""
-    from clbench.commands.status import status_grid
-    from clbench.execution.sweep import open_experiment
+    from clbench.commands.status import show_status
 
-    with open_experiment(replace(request, validation=validation)) as experiment:
-        print(status_grid(experiment, methods, orders, seeds))
+    print(show_status(replace(request, validation=validation, methods=methods), orders, seeds))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -6,7 +7,7 @@ from clbench.cli.options import Methods, Orders, Seeds, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.execution.sweep import Execution
-    from clbench.planning.experiment import Request
+    from clbench.planning.request import Request
 
 
 @with_shared_options
@@ -25,8 +26,9 @@ def tables(
         bool, Option("--compare-paper", help="Show the paper's figures and the difference.")
     ] = False,
     versus: Annotated[
-        str, Option(metavar="METHOD", help="What `comparisons` compares with.")
-    ] = "maml-cl-all",
+        str | None,
+        Option(metavar="METHOD", help="What `comparisons` compares with: the paper's best by default."),
+    ] = None,
     methods: Methods = "all",
     orders: Orders = None,
     seeds: Seeds = "0-4",
@@ -34,7 +36,7 @@ def tables(
     """Print tables, and write them as Markdown and LaTeX."""
     from clbench.commands.tables import TableChoice, make_tables
 
-    choice = TableChoice(names or ["1-6"], output, all_seeds, compare_paper, versus, methods, orders, seeds)
-    text, summary = make_tables(request, choice, execution, run)
+    choice = TableChoice(names or ["1-6"], output, all_seeds, compare_paper, versus, orders, seeds)
+    text, summary = make_tables(replace(request, methods=methods), choice, execution, run)
     print(text, end="")
     summary.raise_on_failure()

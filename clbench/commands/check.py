@@ -1,4 +1,4 @@
-"""Retraining stored runs from scratch, to see whether their numbers still come out."""
+"""`clbench check`: retraining stored runs from scratch, to see whether their numbers still come out."""
 
 import tempfile
 from dataclasses import replace
@@ -6,9 +6,11 @@ from pathlib import Path
 
 from clbench.commands import publish as publishing
 from clbench.data.spec import built_in_names
-from clbench.execution.sweep import Execution, open_experiment, train
-from clbench.planning.experiment import DEFAULT_BENCHMARK, Experiment, Numbers, Request, parse_seeds
-from clbench.records.record import Config, Planned, Record
+from clbench.execution.sweep import Execution, open_sweep
+from clbench.planning.experiment import Experiment
+from clbench.planning.request import DEFAULT_BENCHMARK, Numbers, Request, parse_seeds
+from clbench.records.identity import Config, Planned
+from clbench.records.record import Record
 from clbench.records.store import Store, is_published
 from clbench.reports.drift import Finding, compare_runs
 from clbench.support.console import warn
@@ -18,7 +20,6 @@ from clbench.support.errors import InputError
 def check(
     request: Request,
     against: Path,
-    methods: str,
     orders: Numbers | None,
     seeds: Numbers | None,
     jobs: int | None,
@@ -40,11 +41,12 @@ def check(
         request = replace(
             request, benchmark=request.benchmark or _likely_benchmark(request, against), results=scratch
         )
-        with open_experiment(request, Execution(jobs), trains=True) as experiment:
+        with open_sweep(request, Execution(jobs), trains=True) as sweep:
+            experiment = sweep.experiment
             store = Store.under(against, experiment.benchmark.name, experiment.profile)
-            stored = _choose(_on_this_data(experiment, store), experiment, methods, orders, seeds)
+            stored = _choose(_on_this_data(experiment, store), experiment, orders, seeds)
             runs = [_same_run(record, experiment) for record in stored]
-            summary = train(experiment, runs, Execution(jobs), announce=False)
+            summary = sweep.train(runs, announce=False)
             fresh = {record.identity.place: record for record in experiment.finished(runs)}
     pairs = [
         (old, fresh.get((run.config.key, run.order, run.seed))) for old, run in zip(stored, runs, strict=True)
@@ -93,14 +95,14 @@ def _on_this_data(experiment: Experiment, store: Store) -> list[Record]:
 
 
 def _choose(
-    records: list[Record], experiment: Experiment, methods: str, orders: Numbers | None, seeds: Numbers | None
+    records: list[Record], experiment: Experiment, orders: Numbers | None, seeds: Numbers | None
 ) -> list[Record]:
-    names = [method.name for method in experiment.catalog.select(methods)]
+    names = [method.name for method in experiment.methods]
     order_numbers, seed_numbers = experiment.orders(orders), None if seeds is None else parse_seeds(seeds)
     chosen = [
         record
         for record in records
-        if (methods == "all" or record.method.name in names)
+        if (experiment.request.methods == "all" or record.method.name in names)
         and record.identity.order in order_numbers
         and (seed_numbers is None or record.identity.seed in seed_numbers)
         and experiment.grid.admits(record.method, record.identity.config)

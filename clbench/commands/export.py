@@ -7,16 +7,12 @@ from typing import Any
 
 from clbench.data.spec import load_benchmark
 from clbench.discovery.finding import discover
-from clbench.discovery.method import table_position
+from clbench.discovery.groups import table_position
 from clbench.execution.pool import Pool
+from clbench.execution.sweep import describer, open_sweep
 from clbench.planning.current import current_by_manifest
-from clbench.planning.experiment import (
-    DEFAULT_BENCHMARK,
-    Experiment,
-    Request,
-    profile_name,
-)
-from clbench.planning.grid import Grid, show
+from clbench.planning.grid import Grid, own_names, show
+from clbench.planning.request import DEFAULT_BENCHMARK, Request, profile_name
 from clbench.records.record import MethodFacts
 from clbench.records.settings import PROFILES
 from clbench.records.store import Store, is_published, results_root
@@ -40,7 +36,7 @@ def export_rows(request: Request, validation: bool, failed: bool, outdated: bool
         found = (
             None
             if is_published(root) or not stores
-            else discover(request.methods_dirs, pool, retry_broken=False).methods
+            else discover(request.methods_dirs, describer(pool), retry_broken=False).methods
         )
     stored = [
         row
@@ -78,12 +74,14 @@ def _store_rows(
     ):
         for split in {record.identity.split for record in records}:
             asked = replace(request, profile=store.folder.name, validation=split == "validation")
-            with Experiment(asked, trains=False) as experiment:
+            with open_sweep(asked, announce=False) as sweep:
+                experiment = sweep.experiment
                 data = {**current.data, split: experiment.data.fingerprint}
                 current = replace(current, data=data, orders=experiment.facts.orders)
+    shadowed = own_names(record.method for record in records)
     for record in records:
         config = record.identity.config
-        grid = Grid(manifest.defaults or config.settings, request.overrides, record.data.classes)
+        grid = Grid(manifest.defaults or config.settings, request.overrides, record.data.classes, shadowed)
         if grid.admits(record.method, config):
             variant = show(grid.variant(record.method, config)) if manifest.defaults else record.variant
             status = "outdated" if record not in current else "finished" if record.outcome else "failed"

@@ -1,11 +1,16 @@
-"""Trying methods out on a small slice of `demo`, for `clbench methods test`."""
+"""`clbench methods`: listing methods, and trying them out on a small slice of `demo`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from clbench.execution.prepare import prepare_jobs
-from clbench.planning.experiment import Experiment, Request
-from clbench.planning.grid import Overrides
+from clbench.discovery.code import short_path
+from clbench.discovery.finding import Catalog, discover
+from clbench.discovery.method import describe_type
+from clbench.execution import calls
+from clbench.execution.pool import Pool
+from clbench.execution.sweep import Execution, describer, open_sweep
+from clbench.planning.request import Overrides, Request
+from clbench.support.console import warn
 from clbench.support.machine import usable_cores
 
 _SMALL: Overrides = {"train_size": [1000], "test_size": [250], "replay_interval": [600]}
@@ -15,11 +20,32 @@ def try_methods(
     names: str, folders: Sequence[Path], overrides: Overrides
 ) -> Iterator[tuple[str, list[tuple[str, bool, str]]]]:
     """Yields each method's title and checks. Nothing is stored."""
-    request = Request("demo", "quick", overrides=_SMALL | overrides, methods_dirs=folders, device="cpu")
-    with Experiment(request, trains=True) as experiment:
-        experiment.pool.size = min(usable_cores(), 4)
-        jobs = prepare_jobs(experiment, experiment.plan(names, 1, 0))
-        for index, checks in experiment.pool.map(
-            "clbench.execution.method_checks:check_method", [(job,) for job in jobs]
-        ):
+    request = Request(
+        "demo", "quick", overrides=_SMALL | overrides, methods_dirs=folders, device="cpu", methods=names
+    )
+    with open_sweep(request, Execution(min(usable_cores(), 4)), trains=True, announce=False) as sweep:
+        jobs = sweep.prepare(sweep.experiment.plan(1, 0))
+        for index, checks in sweep.pool.map(calls.check_method, [(job,) for job in jobs]):
             yield jobs[index].method.name, checks
+
+
+def find_methods(folders: Sequence[Path]) -> Catalog:
+    with Pool() as pool:
+        catalog = discover(folders, describer(pool))
+    for problem in catalog.problems:
+        warn(problem)
+    return catalog
+
+
+def list_methods(catalog: Catalog) -> str:
+    lines = []
+    for method in catalog.methods.values():
+        lines.append(
+            f"{method.name}  ({'episodic' if method.episodic else 'plain'}, {short_path(method.source.path)})"
+        )
+        lines += [f"    {method.summary}"] * bool(method.summary)
+        lines += [
+            f"    {key} = {value}  ({describe_type(method.schemas[key])})"
+            for key, value in method.defaults.items()
+        ]
+    return "\n".join(lines)

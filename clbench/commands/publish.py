@@ -3,10 +3,13 @@
 import re
 from pathlib import Path
 
-from clbench.planning.current import current_in, published_results
+from clbench.execution.sweep import open_sweep
+from clbench.planning.current import current_in
 from clbench.planning.experiment import Experiment
+from clbench.planning.request import Request
 from clbench.records.store import PUBLISHED_MARKER, Store, is_published
 from clbench.reports.formats import markdown_grid
+from clbench.reports.gathering import published_results
 from clbench.reports.report import Report, build_report, comparable_text, write_report
 from clbench.support.errors import InputError
 from clbench.support.files import write_text
@@ -18,8 +21,13 @@ _MARKER_TEXT = "clbench shows these records as they are, and never uses them in 
 _PICTURES = (".png", ".pdf")
 
 
-def publish(experiment: Experiment, root: Path) -> int:
+def publish(request: Request, root: Path) -> int:
     """Adds the experiment's current runs, in place of the same runs on older code. Gives their number."""
+    with open_sweep(request) as sweep:
+        return _publish(sweep.experiment, root)
+
+
+def _publish(experiment: Experiment, root: Path) -> int:
     if Store.all_under(root) and not is_published(root):
         raise InputError(f"{root} is a working results folder; publish into another one")
     current = current_in(experiment)

@@ -1,18 +1,25 @@
-"""How far a sweep has come."""
+"""`clbench status`: how far a sweep has come."""
 
 from collections import Counter
 
 from tabulate import tabulate
 
-from clbench.planning.current import results_of
-from clbench.planning.experiment import Experiment, Numbers
-from clbench.records.record import Planned
+from clbench.execution.sweep import open_sweep
+from clbench.planning.experiment import Experiment
+from clbench.planning.request import Numbers, Request
+from clbench.records.identity import Planned
+from clbench.reports.gathering import results_of
+from clbench.reports.results import Results
 
 STATES = ("done", "running", "failed", "outdated", "missing")
 
 
-def status_grid(experiment: Experiment, methods: str, orders: Numbers | None, seeds: Numbers) -> str:
-    results = results_of(experiment, methods, orders, seeds)
+def show_status(request: Request, orders: Numbers | None, seeds: Numbers) -> str:
+    with open_sweep(request) as sweep:
+        return _status_grid(sweep.experiment, results_of(sweep.experiment, orders, seeds))
+
+
+def _status_grid(experiment: Experiment, results: Results) -> str:
     current = {record.identity.place: record for record in results.records}
     stored = {
         record.identity.place

@@ -4,25 +4,22 @@ import difflib
 import inspect
 import traceback
 import typing
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import torch
 from pydantic import PydanticUserError, TypeAdapter
 
 from clbench.discovery.code import Source, code_hash
 from clbench.discovery.loading import import_source
 from clbench.discovery.method import Method, is_settable, parse_option
-from clbench.records.settings import FULL_SIZE, MemorySize, Settings
+from clbench.models.classifier import Classifier
+from clbench.records.settings import FULL_SIZE, LATER_DEFAULTS, PROFILES, MemorySize, Settings, make_settings
 from clbench.support.errors import InputError
 from clbench.training.meta import MetaStrategy
 from clbench.training.plugin_rules import hooks_of
 from clbench.training.strategy import Strategy
-
-_RESERVED = {
-    *dir(MetaStrategy),
-    *("model", "optimizer", "device", "loss", "plugins", "clock", "memory", "settings", "classes", "tally"),
-    *("experience", "dataloader", "evaluator", "train_epochs", "train_mb_size", "eval_mb_size", "eval_every"),
-}
 
 
 def describe(source: Source) -> dict[str, Any]:
@@ -94,6 +91,7 @@ def _method(method: type[Strategy], class_name: str, source: Source, code: str) 
         class_name=class_name,
         summary=inspect.cleandoc(method.__doc__ or "").partition("\n")[0],
         sparse_replay=method.sparse_replay,
+        adapts_encoder=issubclass(method, MetaStrategy) and method.adapts != "head",
         schemas=schemas,
     )
     defaults = {key: parse_option(described, key, value) for key, value in described.defaults.items()}
@@ -103,7 +101,7 @@ def _method(method: type[Strategy], class_name: str, source: Source, code: str) 
 def _refuse_misspelt_overrides(method: type[Strategy]) -> None:
     own = {key for owner in method.__mro__ if owner not in MetaStrategy.__mro__ for key in vars(owner)}
     inherited = {key for owner in (Strategy, MetaStrategy) for key in vars(owner) if key[0] != "_"} - own
-    for key in sorted(own - _RESERVED):
+    for key in sorted(own - _reserved()):
         close = difflib.get_close_matches(key, inherited, n=1, cutoff=0.9)
         if close and key[0] != "_" and callable(getattr(method, key)):
             raise InputError(
@@ -120,7 +118,8 @@ def _schemas(method: type[Strategy]) -> dict[str, dict[str, Any]]:
         if owner not in MetaStrategy.__mro__:
             hints |= inspect.get_annotations(owner, eval_str=True)
     for key in (*Settings.model_fields, FULL_SIZE):
-        if hasattr(method, key):
+        # A method may be older than a setting, and then its own name wins.
+        if hasattr(method, key) and key not in LATER_DEFAULTS:
             raise InputError(
                 f"'{key}' is a setting of the harness, so {method.__name__}.{key} would have no effect: "
                 f"rename it, or use --set {method.name}.{key}=..."
@@ -128,14 +127,27 @@ def _schemas(method: type[Strategy]) -> dict[str, dict[str, Any]]:
     schemas = {}
     for key, hint in hints.items():
         is_field = hasattr(method, key) and typing.ClassVar not in (hint, typing.get_origin(hint))
-        if not is_field or key.startswith("_") or key in (*Strategy.__annotations__, "adapts"):
+        if not is_field or key.startswith("_") or key in _class_variables():
             continue
-        if key in _RESERVED:
-            raise InputError(f"'{key}' cannot be a setting: every Strategy has an attribute of that name")
         try:
             schema = TypeAdapter(hint).json_schema()
         except PydanticUserError:
             continue
         if is_settable(schema) and "$defs" not in schema:
+            if key in _reserved():
+                raise InputError(f"'{key}' cannot be a setting: every Strategy has an attribute of that name")
             schemas[key] = schema
     return schemas
+
+
+def _class_variables() -> set[str]:
+    hints = Strategy.__annotations__ | MetaStrategy.__annotations__
+    return {key for key, hint in hints.items() if typing.get_origin(hint) is typing.ClassVar}
+
+
+@cache
+def _reserved() -> set[str]:
+    """The attributes of a strategy that adds nothing of its own."""
+    settings = make_settings(PROFILES["quick"])
+    model = Classifier(None, width=1, hidden_width=None, classes=2)
+    return set(dir(MetaStrategy(model=model, settings=settings, options={}, device=torch.device("cpu"))))

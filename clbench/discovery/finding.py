@@ -1,25 +1,29 @@
 """Finding every method. A file is imported, in a worker, only when it has changed."""
 
-import hashlib
 import importlib.util
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from clbench.discovery.code import BUILT_IN_FOLDERS, Source, short_path
-from clbench.discovery.method import PAPER_METHODS, Method, table_position
-from clbench.execution.pool import Pool
+from clbench.discovery.groups import PAPER_METHODS, table_position
+from clbench.discovery.method import Method
 from clbench.support.errors import InputError, unknown
-from clbench.support.files import cache_dir, digest, read_cached, read_json, write_text
+from clbench.support.files import cache_dir, digest, file_hash, read_cached, read_json, write_text
 
 ENTRY_POINT_GROUP = "clbench.methods"
+# Runs `describe.describe` in another process.
+Describer = Callable[[Source], dict[str, Any]]
 _PACKAGE = Path(__file__).parents[1]
 # What a description depends on, besides the method's own files.
 _DESCRIBERS = [
-    _PACKAGE / name for name in ("discovery/describe.py", "training/strategy.py", "training/meta.py")
+    *sorted(_PACKAGE.glob("discovery/*.py")),
+    *sorted(_PACKAGE.glob("training/*.py")),
+    _PACKAGE / "records/settings.py",
 ]
 
 
@@ -57,14 +61,14 @@ class Catalog:
             )
 
 
-def discover(folders: Sequence[Path], pool: Pool, retry_broken: bool = True) -> Catalog:
+def discover(folders: Sequence[Path], describe: Describer, retry_broken: bool = True) -> Catalog:
     catalog = Catalog()
     helpers: set[Path] = set()
     unnamed: list[tuple[Path, int, str]] = []
     for source in _folder_sources(folders) + _entry_point_sources(catalog.problems):
         try:
             files = list(source.read())
-            found = _description(source, files, pool, retry_broken)
+            found = _description(source, files, describe, retry_broken)
         except SyntaxError as error:
             found = {
                 "problem": [error.filename or source.path, error.lineno or 1, f"SyntaxError: {error.msg}"]
@@ -90,17 +94,20 @@ def discover(folders: Sequence[Path], pool: Pool, retry_broken: bool = True) -> 
     return catalog
 
 
-def _description(source: Source, files: list[Path], pool: Pool, retry_broken: bool) -> dict[str, Any]:
-    contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in [*files, *_DESCRIBERS]]
+@cache
+def _describers_hash() -> str:
+    return digest([file_hash(path) for path in _DESCRIBERS])
+
+
+def _description(
+    source: Source, files: list[Path], describe: Describer, retry_broken: bool
+) -> dict[str, Any]:
+    contents = [*map(file_hash, files), _describers_hash()]
     path = cache_dir() / "methods" / f"{digest([str(source), contents])}.json"
     found = read_cached(path, read_json)
     # A broken file may have been mended from outside, by installing what it imports.
     if found is None or ("problem" in found and retry_broken):
-        reply = pool.ask("clbench.discovery.describe:describe", source)
-        if reply.crash is None:
-            found = reply.unwrap()
-        else:
-            found = {"problem": [str(source.path), 1, f"importing it ended the process ({reply.crash})"]}
+        found = describe(source)
         write_text(path, json.dumps(found))
     return dict(found)
 

@@ -9,9 +9,6 @@ from clbench.discovery.code import Source
 from clbench.records.record import MethodFacts
 from clbench.support.errors import InputError, unknown
 
-PAPER_METHODS = ("maml", "replay", "agem", "oml-er", "oml-er-limit", "pmr", "maml-cl-all", "maml-cl-random")
-REFERENCE_METHODS = ("naive", "er", "er-ace", "der++", "slda", "joint")
-
 _TYPES: dict[str, Any] = {"integer": int, "number": float, "boolean": bool, "string": str, "null": None}
 _BOUNDS = {"minimum": "ge", "maximum": "le", "exclusiveMinimum": "gt", "exclusiveMaximum": "lt"}
 
@@ -26,13 +23,6 @@ class Method(MethodFacts):
 
     def facts(self) -> MethodFacts:
         return MethodFacts(**{key: getattr(self, key) for key in MethodFacts.model_fields})
-
-
-def table_position(name: str) -> tuple[int, str]:
-    """The paper's methods, then users', then the references."""
-    if name in REFERENCE_METHODS:
-        return len(PAPER_METHODS) + 1 + REFERENCE_METHODS.index(name), name
-    return PAPER_METHODS.index(name) if name in PAPER_METHODS else len(PAPER_METHODS), name
 
 
 def is_settable(schema: Mapping[str, Any]) -> bool:

@@ -17,7 +17,8 @@ from clbench.support.console import warn
 from clbench.support.machine import describe_environment, peak_memory_mb, reset_peak_memory
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import load_data
-from clbench.training.run import Run, build_strategy
+from clbench.training.run import Run
+from clbench.training.setup import build_strategy
 from clbench.training.state import UnsavableError
 from clbench.training.strategy import Strategy
 
@@ -84,7 +85,7 @@ def _train(job: RunJob, limits: Limits) -> Outcome:
     checkpoint = Checkpoint(job.files.checkpoint, job.spec.title)
     loggers = [_tensorboard(job.files.tensorboard)] if job.tensorboard else []
     try:
-        run = Run(build_strategy(method, job, data, limits, loggers), job, data, checkpoint, code)
+        run = Run(build_strategy(method, job.setup, data, limits, loggers), job.setup, data, checkpoint, code)
         # A method that arranges the stream may let later tasks shape the first. Logs should be whole.
         starts_alike = method.arrange_stream is Strategy.arrange_stream or not method.continual
         shares = starts_alike and not hasattr(run.strategy.evaluator, "loggers")

@@ -2,30 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from clbench.discovery.method import Method
-from clbench.records.record import RunSpec, Value
+from clbench.models.inputs import TaskInputs
+from clbench.records.record import RunSpec
 from clbench.records.settings import Settings, make_settings
 from clbench.records.store import RunFiles
 from clbench.support.files import digest
 
-
-@dataclass(frozen=True)
-class SplitInputs:
-    blocks: tuple[Path, ...]
-    # Classes as 16-bit integers.
-    labels: bytes
-
-
-@dataclass(frozen=True)
-class TaskInputs:
-    name: str
-    train: SplitInputs
-    # Under validation there are no test rows, and the last `held_out` training rows stand in for them.
-    test: SplitInputs | None
-    held_out: int
-    text_file: Path
+if TYPE_CHECKING:
+    from clbench.training.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -45,16 +32,15 @@ class RunJob:
         return make_settings(self.spec.identity.config.settings)
 
     @property
-    def options(self) -> dict[str, Value]:
-        return self.spec.identity.config.options
+    def setup(self) -> "Setup":
+        """For workers: it imports torch."""
+        from clbench.training.setup import Setup
 
-    @property
-    def classes(self) -> int:
-        return self.spec.data.classes
-
-    @property
-    def seed(self) -> int:
-        return self.spec.identity.seed
+        run = self.spec.identity
+        classes = self.spec.data.classes
+        return Setup(
+            self.settings, run.config.options, classes, run.seed, self.order, self.device, self.encoder_folder
+        )
 
     @property
     def order(self) -> list[str]:

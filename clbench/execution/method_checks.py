@@ -13,7 +13,11 @@ from clbench.execution.execute import reset_process
 from clbench.execution.jobs import RunJob
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import Data, load_data
-from clbench.training.run import Run, build_strategy
+from clbench.training.run import Run
+from clbench.training.setup import build_strategy
+
+# Its name, whether it passed, and what was seen.
+Check = tuple[str, bool, str]
 
 # The four-topic task of `demo`, where chance is 25%.
 _EASY_TASK, _LEARNED = "agnews", 50.0
@@ -68,7 +72,9 @@ class _KeepPredictions:
 
 def _trace(job: RunJob, data: Data, scores_midway: bool = True) -> _Trace:
     reset_process(job)
-    run = _WatchedRun(build_strategy(load_method(job.method)[0], job, data), job, data, Checkpoint(None, ""))
+    run = _WatchedRun(
+        build_strategy(load_method(job.method)[0], job.setup, data), job.setup, data, Checkpoint(None, "")
+    )
     run.scores_midway, kept = scores_midway, _KeepPredictions()
     run.strategy.plugins.append(kept)
     run.advance()
@@ -76,8 +82,7 @@ def _trace(job: RunJob, data: Data, scores_midway: bool = True) -> _Trace:
     return _Trace(run.outcome().accuracy, run.weights(), predictions, run.progress.memory_peak, run.moved)
 
 
-def check_method(job: RunJob) -> list[tuple[str, bool, str]]:
-    """For each check: its name, whether it passed, and what was seen."""
+def check_method(job: RunJob) -> list[Check]:
     data = load_data(job.tasks)
     traces: list[_Trace] = []
 
@@ -102,7 +107,7 @@ def check_method(job: RunJob) -> list[tuple[str, bool, str]]:
         )
 
     def keeps_budget() -> tuple[bool, str]:
-        budget, peak = job.options.get("memory_size"), usual().memory_peak
+        budget, peak = job.setup.options.get("memory_size"), usual().memory_peak
         held = f"at most {peak:,} rows held" if peak else "no row was ever stored"
         limit = "no memory_size declared" if budget is None else f"memory_size {budget}"
         return not isinstance(budget, int) or peak <= budget, f"{held}; {limit}"
@@ -110,7 +115,9 @@ def check_method(job: RunJob) -> list[tuple[str, bool, str]]:
     def only_predicts() -> tuple[bool, str]:
         if usual().scoring_moved_weights:
             return False, "evaluation changed the weights"
-        mislabelled = replace(data, test=[replace(task, y=(task.y + 1) % job.classes) for task in data.test])
+        mislabelled = replace(
+            data, test=[replace(task, y=(task.y + 1) % job.setup.classes) for task in data.test]
+        )
         same = usual().matches(_trace(job, mislabelled, scores_midway=False))
         return (
             same,

@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
@@ -74,7 +74,7 @@ class _Worker:
 
 
 class Pool:
-    """Jobs are named as "module:function", so that the parent need not import torch."""
+    """A job is a module-level function and its arguments."""
 
     def __init__(self, size: int = 1, environment: Mapping[str, str] = TUNED_ENVIRONMENT) -> None:
         self.size = size
@@ -95,7 +95,7 @@ class Pool:
     def idle(self) -> list[int]:
         return [number for number in range(self.size) if number not in self.busy]
 
-    def submit(self, number: int, target: str, *arguments: Any) -> None:
+    def submit(self, number: int, target: Callable[..., Any], *arguments: Any) -> None:
         if number in self._workers and self._workers[number].process.poll() is not None:
             self.retire(number)
         if number not in self._workers:
@@ -130,13 +130,13 @@ class Pool:
                 return Reply(number, *connection.recv())
         return Reply(number, crash=self._workers.pop(number).stop(grace=2))
 
-    def ask(self, target: str, *arguments: Any) -> Reply:
+    def ask(self, target: Callable[..., Any], *arguments: Any) -> Reply:
         self.submit(0, target, *arguments)
         while not (replies := self.wait()):
             pass
         return replies[0]
 
-    def map(self, target: str, calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+    def map(self, target: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
         """Yields (position in `calls`, result) as calls finish."""
         waiting, running = list(enumerate(calls))[::-1], {}
         while waiting or self.busy:

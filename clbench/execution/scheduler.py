@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from clbench.discovery.code import short_path
+from clbench.execution import calls
 from clbench.execution.jobs import RunJob, RunStatus
 from clbench.execution.pool import Pool, Reply
 from clbench.support.console import say
@@ -77,7 +78,7 @@ def run_jobs(jobs: list[RunJob], pool: Pool, devices: list[str], advance: Callab
         for worker in pool.idle():
             if job := queue.take(worker):
                 running[worker] = replace(job, device=devices[worker % len(devices)])
-                pool.submit(worker, "clbench.execution.execute:execute", running[worker])
+                pool.submit(worker, calls.execute, running[worker])
         for reply in pool.wait(_RETRY_SECONDS / 4):
             job = running.pop(reply.worker)
             status = _status(job, reply)

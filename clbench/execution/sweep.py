@@ -1,13 +1,22 @@
 """Training whatever a list of planned runs still lacks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
+from clbench.discovery.code import Source
+from clbench.discovery.finding import Describer
+from clbench.execution import calls
 from clbench.execution.devices import default_jobs, require_cuda
+from clbench.execution.jobs import RunJob
+from clbench.execution.pool import Pool
 from clbench.execution.prepare import prepare_jobs
 from clbench.execution.scheduler import Summary, run_jobs
 from clbench.execution.slurm import Slurm
-from clbench.planning.experiment import Experiment, Request
-from clbench.records.record import Planned, run_title
+from clbench.planning.experiment import Experiment
+from clbench.planning.request import Request
+from clbench.records.identity import Planned
 from clbench.support.console import progress, say, warn
 from clbench.support.errors import InputError
 
@@ -25,57 +34,72 @@ class Execution:
             raise InputError(f"--jobs must be 1 or more, not {self.jobs}")
 
 
-def open_experiment(request: Request, execution: Execution | None = None, trains: bool = False) -> Experiment:
-    """Also prints the first line of output."""
-    if execution and execution.slurm:
-        if request.device not in ("auto", "cpu"):
-            raise InputError("on Slurm, ask for GPUs with --gpus N instead of --device")
-        request = replace(request, device="cpu", remote_gpus=execution.slurm.gpus > 0)
-    experiment = Experiment(request, trains)
-    experiment.announce()
-    return experiment
+@dataclass(frozen=True)
+class Sweep:
+    """An experiment, with the workers that train it."""
 
+    experiment: Experiment
+    pool: Pool
+    execution: Execution
 
-def list_missing(experiment: Experiment, runs: list[Planned]) -> str:
-    missing, lines = experiment.missing(runs), []
-    for config, order, seed in missing:
-        differences = experiment.grid.differences(experiment.catalog.methods[config.method], config)
-        lines.append(run_title(config.method, differences, order, seed))
-    return "\n".join(
-        [*lines, f"{len(missing)} run(s) would be trained; {len(runs) - len(missing)} are done."]
-    )
+    def train(self, runs: list[Planned], announce: bool = True) -> Summary:
+        experiment = self.experiment
+        distinct = {experiment.identity(run).run_id: run for run in runs}
+        missing = experiment.missing(distinct.values())
+        jobs = self.prepare(missing) if missing else []
+        experiment.save_manifest()
+        summary = self._run(jobs) if jobs else Summary()
+        experiment.reload()
+        _tidy(experiment)
+        _warn_of_untrained(experiment, runs)
+        summary.found += len(distinct) - len(missing)
+        if announce:
+            say(f"{summary}. Records are in {experiment.store.folder / 'runs'}")
+        return summary
 
-
-def train(
-    experiment: Experiment, runs: list[Planned], execution: Execution, announce: bool = True
-) -> Summary:
-    distinct = {experiment.identity(run).run_id: run for run in runs}
-    missing = experiment.missing(distinct.values())
-    summary = Summary()
-    if missing:
+    def prepare(self, runs: list[Planned]) -> list[RunJob]:
+        experiment = self.experiment
         for found in experiment.corpus.scans.values():
             for note in found.notes:
                 warn(f"{found.source.place(0).rpartition(',')[0]}: {note}")
-        threads = max(int(str(run.config.settings["threads"])) for run in missing)
-        experiment.pool.size = execution.jobs or default_jobs(experiment.devices, threads, experiment.profile)
+        threads = max(int(str(run.config.settings["threads"])) for run in runs)
+        self.pool.size = self.execution.jobs or default_jobs(experiment.devices, threads, experiment.profile)
         if experiment.devices != ["cpu"]:
-            require_cuda(experiment.pool)
-        jobs = prepare_jobs(experiment, missing, execution.tensorboard)
-        experiment.save_manifest()
-        if execution.slurm:
-            summary = execution.slurm.run(jobs, experiment.store.folder, execution.jobs or 1)
-        else:
-            with progress("Training (runs)", len(jobs)) as advance:
-                summary = run_jobs(jobs, experiment.pool, experiment.devices, advance)
-    else:
-        experiment.save_manifest()
-    experiment.reload()
-    _tidy(experiment)
-    _warn_of_untrained(experiment, runs)
-    summary.found += len(distinct) - len(missing)
-    if announce:
-        say(f"{summary}. Records are in {experiment.store.folder / 'runs'}")
-    return summary
+            require_cuda(self.pool)
+        return prepare_jobs(experiment, self.pool, runs, self.execution.tensorboard)
+
+    def _run(self, jobs: list[RunJob]) -> Summary:
+        if slurm := self.execution.slurm:
+            return slurm.run(jobs, self.experiment.store.folder, self.execution.jobs or 1)
+        with progress("Training (runs)", len(jobs)) as advance:
+            return run_jobs(jobs, self.pool, self.experiment.devices, advance)
+
+
+@contextmanager
+def open_sweep(
+    request: Request, execution: Execution | None = None, trains: bool = False, announce: bool = True
+) -> Iterator[Sweep]:
+    """No worker starts before one is needed."""
+    execution = execution or Execution()
+    if execution.slurm:
+        if request.device not in ("auto", "cpu"):
+            raise InputError("on Slurm, ask for GPUs with --gpus N instead of --device")
+        request = replace(request, device="cpu", remote_gpus=execution.slurm.gpus > 0)
+    with Pool() as pool:
+        experiment = Experiment(request, trains, describer(pool))
+        if announce:
+            experiment.announce()
+        yield Sweep(experiment, pool, execution)
+
+
+def describer(pool: Pool) -> Describer:
+    def describe(source: Source) -> dict[str, Any]:
+        reply = pool.ask(calls.describe, source)
+        if reply.crash is None:
+            return dict(reply.unwrap())
+        return {"problem": [str(source.path), 1, f"importing it ended the process ({reply.crash})"]}
+
+    return describe
 
 
 def _warn_of_untrained(experiment: Experiment, runs: list[Planned]) -> None:

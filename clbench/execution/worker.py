@@ -5,7 +5,6 @@ import signal
 import sys
 import threading
 import traceback
-from importlib import import_module
 from multiprocessing.connection import Connection
 
 from clbench.support.errors import InputError
@@ -27,10 +26,9 @@ def main() -> None:
     try:
         while True:
             target, arguments = connection.recv()
-            module, _, function = target.partition(":")
             reply: tuple[object, Exception | None]
             try:
-                reply = (getattr(import_module(module), function)(*arguments), None)
+                reply = (target(*arguments), None)
             except (InputError, OSError) as error:
                 reply = (
                     None,

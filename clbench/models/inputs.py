@@ -38,6 +38,23 @@ class InputFormat:
         return [folder / f"{digest(block)}.npy" for block in _in_blocks(texts)]
 
 
+@dataclass(frozen=True)
+class SplitInputs:
+    blocks: tuple[Path, ...]
+    # Classes as 16-bit integers.
+    labels: bytes
+
+
+@dataclass(frozen=True)
+class TaskInputs:
+    name: str
+    train: SplitInputs
+    # Under validation there are no test rows, and the last `held_out` training rows stand in for them.
+    test: SplitInputs | None
+    held_out: int
+    text_file: Path
+
+
 def _in_blocks(texts: list[str]) -> list[list[str]]:
     return [texts[start : start + BLOCK_ROWS] for start in range(0, len(texts), BLOCK_ROWS)]
 

@@ -1,4 +1,7 @@
-"""Rows of token ids: one tensor of fixed width, filled up with PADDING."""
+"""Rows of token ids: one tensor of fixed width, filled up with PADDING.
+
+Methods import `on_host` and `to_device` from here or from `clbench`: both places are public.
+"""
 
 import torch
 from torch import Tensor

@@ -1,12 +1,11 @@
 """Finding an encoder's files and fingerprinting them, without importing torch."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from clbench.support.console import say
 from clbench.support.errors import InputError
-from clbench.support.files import cached_json, digest, stamp
+from clbench.support.files import cached_json, digest, file_hash, stamp
 from clbench.support.network import require_reachable
 
 _DESCRIPTIONS = [
@@ -83,13 +82,7 @@ def _fingerprinted(folder: Path) -> Weights | None:
     files = [folder / "config.json", vocabulary, *tensors]
     if (folder / "tokenizer_config.json").is_file():
         files.append(folder / "tokenizer_config.json")
-    fingerprint = cached_json("weights", [stamp(path) for path in files], lambda: _hash(files))
+    fingerprint = cached_json(
+        "weights", [stamp(path) for path in files], lambda: digest([*map(file_hash, files)])
+    )
     return Weights(folder, fingerprint)
-
-
-def _hash(files: list[Path]) -> str:
-    hashes = []
-    for path in files:
-        with path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digest(hashes)

@@ -1,69 +1,36 @@
 """An experiment: a benchmark, a profile and settings, with the methods and records that belong to it."""
 
-import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from clbench.data.corpus import Corpus
 from clbench.data.spec import benchmark_path, load_benchmark
-from clbench.discovery.finding import Catalog, discover
-from clbench.execution.devices import choose_devices
-from clbench.execution.pool import Pool
+from clbench.discovery.finding import Catalog, Describer, discover
+from clbench.discovery.method import Method
 from clbench.models.weights import Weights, fetch_weights, find_weights, public_name
-from clbench.planning.grid import Grid, Overrides, parse_numbers
-from clbench.records.record import (
-    BenchmarkFacts,
-    DataFacts,
-    Identity,
-    MethodFacts,
-    Planned,
-    Record,
-    ScoredSplit,
+from clbench.planning.devices import choose_devices
+from clbench.planning.grid import Grid, own_names
+from clbench.planning.request import (
+    DEFAULT_BENCHMARK,
+    Numbers,
+    Request,
+    parse_numbers,
+    parse_seeds,
+    profile_name,
 )
-from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, PROFILES, make_settings
+from clbench.records.identity import Identity, Planned, ScoredSplit
+from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
+from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, LATER_DEFAULTS, PROFILES, make_settings
 from clbench.records.store import Manifest, Store, is_published, results_root
 from clbench.support.console import say, warn
-from clbench.support.errors import InputError, unknown
+from clbench.support.errors import InputError
 from clbench.support.machine import gpu_count
-
-DEFAULT_BENCHMARK = "maml-cl"
-DEFAULT_SEEDS = "0-4"
-Numbers = str | int | Iterable[int]
-
-
-@dataclass(frozen=True)
-class Request:
-    """The options that the commands and the Python functions share."""
-
-    benchmark: str | Path | None = None
-    profile: str | None = None
-    data: str | Path | None = None
-    results: str | Path | None = None
-    overrides: Overrides = field(default_factory=dict)
-    methods_dirs: Sequence[Path] = ()
-    validation: bool = False
-    device: str = "auto"
-    # Whether the runs go to GPUs on other machines.
-    remote_gpus: bool = False
-
-    @property
-    def data_folder(self) -> Path | None:
-        data = self.data or os.environ.get("CLBENCH_DATA")
-        return Path(data).expanduser() if data else None
-
-
-def profile_name(given: str | None) -> str:
-    name = given or os.environ.get("CLBENCH_PROFILE") or "quick"
-    if name not in PROFILES:
-        raise unknown("profile", name, PROFILES)
-    return name
 
 
 class Experiment:
-    def __init__(self, request: Request, trains: bool) -> None:
+    def __init__(self, request: Request, trains: bool, describe: Describer) -> None:
         """One that only reads downloads nothing, and takes what it cannot see from the manifest."""
         self.request, self.trains = request, trains
         self.profile = profile_name(request.profile)
@@ -77,15 +44,9 @@ class Experiment:
         self.store = Store.under(self.root, self.benchmark.name, self.profile)
         folder = benchmark_path(request.benchmark or DEFAULT_BENCHMARK).parent
         self.corpus = Corpus(self.benchmark, folder, request.data_folder, request.validation)
-        self.pool = Pool()
+        self._describe = describe
         self._fingerprints: dict[str, str] = {}
         self._read_settings()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.pool.__exit__()
 
     def _read_settings(self) -> None:
         given = PROFILES[self.profile] | self.benchmark.settings
@@ -110,9 +71,9 @@ class Experiment:
         self.defaults = make_settings(given | {"encoder": public_name(str(given["encoder"]))}).model_dump()
         self.overrides = overrides
         choices = overrides.get("frozen", [self.defaults["frozen"]])
-        frozen = any(make_settings(self.defaults | {"frozen": value}).frozen for value in choices)
-        self.devices = choose_devices(self.request.device, frozen)
-        if "precision" not in given and not frozen:
+        self.is_frozen = any(make_settings(self.defaults | {"frozen": value}).frozen for value in choices)
+        self.devices = choose_devices(self.request.device, self.is_frozen)
+        if "precision" not in given and not self.is_frozen:
             on_gpu = self.devices != ["cpu"] or self.request.remote_gpus
             last_used = None if self.trains else self.manifest.defaults.get("precision")
             self.defaults["precision"] = last_used or ("bf16" if on_gpu else "fp32")
@@ -137,10 +98,15 @@ class Experiment:
 
     @cached_property
     def catalog(self) -> Catalog:
-        catalog = discover(self.request.methods_dirs, self.pool, retry_broken=self.trains)
+        catalog = discover(self.request.methods_dirs, self._describe, retry_broken=self.trains)
         for problem in catalog.problems:
             warn(problem)
         return catalog
+
+    @cached_property
+    def methods(self) -> list[Method]:
+        """Those that were asked for."""
+        return self.catalog.select(self.request.methods)
 
     @cached_property
     def records(self) -> list[Record]:
@@ -190,7 +156,12 @@ class Experiment:
 
     @cached_property
     def grid(self) -> Grid:
-        return Grid(self.defaults, self.overrides, self.data.classes)
+        return self._grid(self.data.classes)
+
+    def _grid(self, classes: int) -> Grid:
+        # Methods are looked for only where a name is in doubt.
+        in_doubt = self.overrides.keys() & LATER_DEFAULTS
+        return Grid(self.defaults, self.overrides, classes, own_names(self.methods if in_doubt else []))
 
     def weights(self, encoder: str) -> Weights:
         return fetch_weights(self._encoders.get(encoder, encoder))
@@ -206,13 +177,12 @@ class Experiment:
 
     def check_overrides(self, methods: Sequence[MethodFacts]) -> None:
         """Refuses a typo without the real number of classes, so before the data is read or downloaded."""
-        Grid(self.defaults, self.overrides, classes=1).check(methods, self.catalog.methods.values())
+        self._grid(classes=1).check(methods, self.catalog.methods.values())
 
-    def plan(self, methods: str | Sequence[str], orders: Numbers | None, seeds: Numbers) -> list[Planned]:
+    def plan(self, orders: Numbers | None, seeds: Numbers) -> list[Planned]:
         order_numbers, seed_numbers = self.orders(orders), parse_seeds(seeds)
-        chosen = self.catalog.select(methods)
-        self.check_overrides(chosen)
-        configs = [config for method in chosen for config in self.grid.asked(method)]
+        self.check_overrides(self.methods)
+        configs = [config for method in self.methods for config in self.grid.asked(method)]
         return [
             Planned(config, order, seed)
             for seed in seed_numbers
@@ -255,7 +225,3 @@ class Experiment:
             | {name: self.encoder_fingerprint(name) for name in self._encoders},
         }
         self.store.save_manifest(self.manifest.model_copy(update=update))
-
-
-def parse_seeds(given: Numbers) -> list[int]:
-    return parse_numbers(given, "seed", 0, 2**31 - 1)

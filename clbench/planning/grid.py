@@ -1,64 +1,29 @@
 """From --set to the settings of each run."""
 
 import itertools
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from clbench.discovery.method import PAPER_METHODS, REFERENCE_METHODS, parse_option
+from clbench.discovery.groups import PAPER_METHODS, REFERENCE_METHODS
+from clbench.discovery.method import parse_option
 from clbench.models.weights import public_name
-from clbench.records.record import Config, MethodFacts, Value
+from clbench.planning.request import Overrides
+from clbench.records.identity import Config
+from clbench.records.record import MethodFacts
 from clbench.records.settings import (
     EPISODE_KEYS,
     EXPERIMENT_KEYS,
     FULL_SIZE,
+    LATER_DEFAULTS,
     ROWS_PER_CLASS,
     VARIANT_KEYS,
     Settings,
+    Value,
     make_settings,
 )
 from clbench.support.errors import InputError, unknown
-
-Overrides = dict[str, list[Any]]
-_MOST_NUMBERS = 10_000
-
-
-def parse_overrides(assignments: Iterable[str] | Mapping[str, Any]) -> Overrides:
-    """KEY=VALUE texts, or a mapping whose values may be lists."""
-    if isinstance(assignments, Mapping):
-        return {
-            key: list(value) if isinstance(value, list | tuple) else [value]
-            for key, value in assignments.items()
-        }
-    overrides: Overrides = {}
-    for assignment in assignments:
-        key, _, values = map(str.strip, assignment.partition("="))
-        if not key or not all(map(str.strip, values.split(","))):
-            raise InputError(f"--set {assignment}: write KEY=VALUE or KEY=VALUE,VALUE, such as lr=1e-3")
-        overrides[key] = [value.strip() for value in values.split(",")]
-    return overrides
-
-
-def parse_numbers(given: str | int | Iterable[int], what: str, lowest: int, highest: int) -> list[int]:
-    """Reads "1-3,5"."""
-    numbers: list[int] = []
-    for part in str(given).split(",") if isinstance(given, str | int) else map(str, given):
-        if not (match := re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", part)):
-            raise InputError(
-                f"cannot read the {what} '{part}'; write numbers and ranges, such as {lowest}-2,4"
-            )
-        first, last = int(match[1]), int(match[2] or match[1])
-        if first > last or last - first > _MOST_NUMBERS:
-            raise InputError(f"the {what} range {part} must rise, and hold at most {_MOST_NUMBERS:,} numbers")
-        if first < lowest or last > highest:
-            raise InputError(
-                f"there is no {what} {first if first < lowest else last}; choose from {lowest}-{highest}"
-            )
-        numbers += range(first, last + 1)
-    if not numbers:
-        raise InputError(f"no {what} was chosen")
-    return sorted(set(numbers))
 
 
 def show(values: Mapping[str, Value]) -> str:
@@ -71,6 +36,8 @@ class Grid:
     defaults: dict[str, Any]
     overrides: Overrides
     classes: int
+    # Later settings whose names a chosen method uses itself. Such a --set reaches those methods alone.
+    shadowed: frozenset[str] = frozenset()
 
     def check(self, methods: Sequence[MethodFacts], known: Iterable[MethodFacts] = ()) -> None:
         """Refuses an override that would reach none of these methods."""
@@ -79,7 +46,7 @@ class Grid:
             scope, _, key = target.rpartition(".")
             if scope and scope not in by_name:
                 raise unknown(f"method (in --set {target})", scope, by_name)
-            if scope and key in (*EXPERIMENT_KEYS, FULL_SIZE):
+            if scope and key in (*EXPERIMENT_KEYS, FULL_SIZE) and key not in by_name[scope].defaults:
                 raise InputError(
                     f"--set {target}: {key} is the same for all methods of a table; write --set {key}=..."
                 )
@@ -111,35 +78,44 @@ class Grid:
 
     def default(self, method: MethodFacts, **changes: Any) -> Config:
         """The method's own row in this experiment."""
-        return self._build(method, {key: self.experiment[key] for key in EXPERIMENT_KEYS} | changes)
+        return self._build(method, changes)
+
+    @cached_property
+    def swept(self) -> list[str]:
+        """The settings of the experiment that were given several values."""
+        return [key for key, values in self._of_experiment.items() if len(values) > 1]
 
     @property
+    def _of_experiment(self) -> Overrides:
+        keys = [key for key in EXPERIMENT_KEYS if key not in self.shadowed]
+        return {key: self.overrides[key] for key in keys if key in self.overrides}
+
+    @cached_property
     def experiment(self) -> dict[str, Value]:
         """The settings that all rows of a table share."""
-        given = {key: self.overrides[key][0] for key in EXPERIMENT_KEYS if key in self.overrides}
+        given = {key: values[0] for key, values in self._of_experiment.items()}
         settings = make_settings(self.defaults | given).model_dump()
         return {key: settings[key] for key in EXPERIMENT_KEYS}
 
     def variant(self, method: MethodFacts, config: Config) -> dict[str, Value]:
         """What sets a row apart from the method's default row."""
-        defaults = self._options(method, {}) | {key: self.defaults[key] for key in VARIANT_KEYS}
-        values = config.options | config.settings
+        options, values = self._options(method, {}), config.values
+        defaults = options | {key: self.defaults[key] for key in VARIANT_KEYS} | options
         return {key: values[key] for key, default in defaults.items() if values.get(key, default) != default}
 
     def differences(self, method: MethodFacts, config: Config) -> str:
         """The variant, and any swept setting of the experiment."""
-        swept = {key: config.settings[key] for key in EXPERIMENT_KEYS if len(self.overrides.get(key, [])) > 1}
+        swept = {key: config.settings[key] for key in self.swept}
         return show(swept | self.variant(method, config))
 
     def admits(self, method: MethodFacts, config: Config) -> bool:
         """Whether a stored run has one of the given values of each override that reaches its method."""
-        values = config.options | config.settings
         for key, given in self._reaching(method).items():
             candidates = [
                 self._build(method, {key: public_name(str(value)) if key == "encoder" else value})
                 for value in given
             ]
-            if values.get(key) not in [(other.options | other.settings)[key] for other in candidates]:
+            if config.values.get(key) not in [other.values[key] for other in candidates]:
                 return False
         return True
 
@@ -148,11 +124,12 @@ class Grid:
         scoped = {
             key: self.overrides[name] for key in keys if (name := f"{method.name}.{key}") in self.overrides
         }
-        return {key: values for key, values in self.overrides.items() if key in keys} | scoped
+        unscoped = {*keys} - self.shadowed | method.defaults.keys()
+        return {key: values for key, values in self.overrides.items() if key in unscoped} | scoped
 
     def _build(self, method: MethodFacts, values: dict[str, Any]) -> Config:
-        harness = {key: value for key, value in values.items() if key in Settings.model_fields}
-        settings = make_settings(self.defaults | harness)
+        harness = {key: value for key, value in values.items() if key not in method.defaults}
+        settings = make_settings(self.defaults | self.experiment | harness)
         if settings.frozen and settings.precision != "fp32":
             raise InputError(
                 "a frozen encoder's runs are always fp32; leave precision out, or use --profile small"
@@ -173,6 +150,11 @@ class Grid:
         elif options.get("memory_size", 0) is None:
             options["memory_size"] = "unlimited"
         return options
+
+
+def own_names(methods: Iterable[MethodFacts]) -> frozenset[str]:
+    """The later settings of the harness that these methods have a setting of their own for."""
+    return frozenset(key for method in methods for key in method.defaults if key in LATER_DEFAULTS)
 
 
 def _keys(method: MethodFacts) -> list[str]:

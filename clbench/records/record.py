@@ -2,19 +2,14 @@
 
 import json
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, model_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
-from clbench.support.errors import InputError
-from clbench.support.files import digest
-
-FORMAT_VERSION = 1
-
-Value = bool | int | float | str | None
-ScoredSplit = Literal["test", "validation"]
+from clbench.records.formats import FORMAT_VERSION, added_later, read_versioned
+from clbench.records.identity import Identity
+from clbench.records.settings import Value
 
 
 class MethodFacts(BaseModel):
@@ -24,24 +19,8 @@ class MethodFacts(BaseModel):
     continual: bool
     episodic: bool
     defaults: dict[str, Value]
-
-
-class Config(BaseModel):
-    """A method with all of its settings: one row of a table."""
-
-    method: str
-    settings: dict[str, Value]
-    options: dict[str, Value]
-
-    @cached_property
-    def key(self) -> str:
-        return json.dumps([self.method, self.settings, self.options], sort_keys=True)
-
-
-class Planned(NamedTuple):
-    config: Config
-    order: int
-    seed: int
+    # Whether its inner steps move more than the head.
+    adapts_encoder: bool = added_later(False)
 
 
 class BenchmarkFacts(BaseModel):
@@ -59,29 +38,6 @@ class DataFacts(BaseModel):
     classes: int
     # The smallest task's training rows, before sampling.
     available: int
-
-
-class Identity(BaseModel):
-    """Everything that decides a run's result, hardware and library versions aside."""
-
-    config: Config
-    order: int
-    tasks: list[str]
-    seed: int
-    split: ScoredSplit
-    data: str
-    encoder: str
-    code: str
-    engine: int
-
-    @property
-    def place(self) -> tuple[str, int, int]:
-        """Equal for the same run on other code or data."""
-        return self.config.key, self.order, self.seed
-
-    @cached_property
-    def run_id(self) -> str:
-        return digest(self.model_dump())
 
 
 class RunSpec(BaseModel):
@@ -106,6 +62,10 @@ def run_title(method: str, variant: str, order: int, seed: int) -> str:
 
 
 class Outcome(BaseModel):
+    """Any further key is the value of a measure."""
+
+    model_config = ConfigDict(extra="allow")
+
     # In percent, on each task's whole test set after the last task.
     accuracy: dict[str, FiniteFloat]
     # The same after each task, on a fixed sample of each test set.
@@ -115,9 +75,14 @@ class Outcome(BaseModel):
     memory_peak: int
     mean_loss: float
     # By episode: how many distinct words occur once in memory, twice, and so on.
-    unigrams: dict[int, dict[int, int]]
+    unigrams: dict[int, dict[int, int]] = {}
     seconds: float
     peak_memory_mb: int = 0
+
+    @property
+    def measures(self) -> dict[str, Any]:
+        """Those added after format 1. A run that is older than a measure lacks it."""
+        return self.model_extra or {}
 
     @property
     def average(self) -> float:
@@ -166,18 +131,6 @@ class Record(RunSpec):
         """One top-level key a line: small, and readable in a diff."""
         values = {"format": self.format, "run_id": self.run_id} | self.model_dump(mode="json")
         return "{\n" + ",\n".join(f'"{key}": {json.dumps(value)}' for key, value in values.items()) + "\n}\n"
-
-
-def read_versioned(path: Path) -> dict[str, Any]:
-    """Raises InputError for a newer format, and ValueError for a damaged file."""
-    values = json.loads(path.read_bytes())
-    if not isinstance(values, dict) or not isinstance(version := values.get("format"), int):
-        raise ValueError("no format version")
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}, and this clbench reads up to {FORMAT_VERSION}; upgrade clbench"
-        )
-    return values
 
 
 def read_record(path: Path) -> Record:

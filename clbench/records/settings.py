@@ -1,9 +1,18 @@
 """The harness's settings and the three profiles."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
 
 from clbench.support.errors import InputError, first_problem, unknown
 
@@ -18,8 +27,17 @@ _Size = Annotated[
 ]
 
 
-class Settings(BaseModel):
-    """What a run depends on, apart from its method, order and seed. docs/commands.md describes each."""
+Value = bool | int | float | str | None
+
+# Marks a setting whose values are variants, shown side by side. Runs that differ in any other setting
+# belong to different experiments, and no table mixes them.
+_VARIANT = object()
+_T = TypeVar("_T")
+Variant = Annotated[_T, _VARIANT]
+
+
+class _Format1Settings(BaseModel):
+    """Every run id is a hash of all of these, so none may be added or removed here."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -34,14 +52,21 @@ class Settings(BaseModel):
     precision: Literal["fp32", "bf16"] = "fp32"
     threads: int = Field(1, ge=1)
 
-    lr: float = Field(gt=0)
-    inner_lr: float = Field(ge=0)
-    adam_eps: float = Field(1e-6, gt=0)
-    batch_size: int = Field(25, ge=1)
-    support_batches: int = Field(5, ge=1)
-    hidden_width: int = Field(768, ge=1)
-    replay_interval: int = Field(9600, ge=1)
-    replay_rate: float = Field(0.01, gt=0, le=1)
+    lr: Variant[float] = Field(gt=0)
+    inner_lr: Variant[float] = Field(ge=0)
+    adam_eps: Variant[float] = Field(1e-6, gt=0)
+    batch_size: Variant[int] = Field(25, ge=1)
+    support_batches: Variant[int] = Field(5, ge=1)
+    hidden_width: Variant[int] = Field(768, ge=1)
+    replay_interval: Variant[int] = Field(9600, ge=1)
+    replay_rate: Variant[float] = Field(0.01, gt=0, le=1)
+
+
+class Settings(_Format1Settings):
+    """What a run depends on, apart from its method, order and seed. docs/commands.md describes each.
+
+    A new setting goes here. Its default must give the results that came out before it existed.
+    """
 
     @model_validator(mode="after")
     def _interval_holds_a_batch(self) -> Self:
@@ -64,18 +89,12 @@ class Settings(BaseModel):
         return -(-(self.batches_between_replays + 1) // (self.support_batches + 1))
 
 
-# Runs that differ in one of these are variants, shown side by side. Runs that differ in any other
-# setting belong to different experiments, and no table mixes them.
-VARIANT_KEYS = (
-    "lr",
-    "inner_lr",
-    "adam_eps",
-    "batch_size",
-    "support_batches",
-    "hidden_width",
-    "replay_interval",
-    "replay_rate",
-)
+LATER_DEFAULTS: dict[str, Value] = {
+    key: field.default
+    for key, field in Settings.model_fields.items()
+    if key not in _Format1Settings.model_fields
+}
+VARIANT_KEYS = tuple(key for key, field in Settings.model_fields.items() if _VARIANT in field.metadata)
 EPISODE_KEYS = ("inner_lr", "support_batches")
 EXPERIMENT_KEYS = tuple(key for key in Settings.model_fields if key not in VARIANT_KEYS)
 # Not a setting of a run: it is the train_size of the runs behind Table 3's brackets.
@@ -104,3 +123,17 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
         place = error.errors()[0]["loc"]
         given = f" (given {values[str(place[0])]!r})" if place and place[0] in values else ""
         raise InputError(f"bad setting {first_problem(error)}{given}") from error
+
+
+def _with_later_defaults(values: dict[str, Value]) -> dict[str, Value]:
+    return values and values | {key: values.get(key, default) for key, default in LATER_DEFAULTS.items()}
+
+
+def _without_later_defaults(values: dict[str, Value]) -> dict[str, Value]:
+    return {key: value for key, value in values.items() if (key, value) not in LATER_DEFAULTS.items()}
+
+
+# Complete in memory. In files and hashes, a later setting appears only where it is not at its default.
+StoredSettings = Annotated[
+    dict[str, Value], AfterValidator(_with_later_defaults), PlainSerializer(_without_later_defaults)
+]

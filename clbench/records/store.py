@@ -9,16 +9,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from clbench.records.record import (
-    FORMAT_VERSION,
-    DataFacts,
-    Identity,
-    Record,
-    RunSpec,
-    Value,
-    read_record,
-    read_versioned,
-)
+from clbench.records.formats import FORMAT_VERSION, read_versioned
+from clbench.records.identity import Identity
+from clbench.records.record import DataFacts, Record, RunSpec, read_record
+from clbench.records.settings import StoredSettings
 from clbench.support.console import warn
 from clbench.support.errors import InputError
 from clbench.support.files import remove_partial, safe_name, write_text
@@ -42,7 +36,7 @@ class Manifest(BaseModel):
     """What the last sweep ran on, for commands that are not given the data."""
 
     format: int = FORMAT_VERSION
-    defaults: dict[str, Value] = {}
+    defaults: StoredSettings = {}
     full_size: int | None = None
     # By split, and by encoder name.
     data: dict[str, DataFacts] = {}

@@ -2,7 +2,8 @@
 
 from clbench.planning.grid import show
 from clbench.records.settings import VARIANT_KEYS
-from clbench.reports.results import BEST_RUNS, Results
+from clbench.reports.paper.protocol import BEST_RUNS
+from clbench.reports.results import Results
 
 _NAMED_ELSEWHERE = ("encoder", "frozen", "train_size", "test_size", "precision", *VARIANT_KEYS)
 

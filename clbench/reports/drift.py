@@ -27,8 +27,8 @@ class Tolerance:
 # docs/results.md gives the measured noise behind them.
 NARROW = Tolerance(0.6, 1.5, 0.005)
 WIDE = Tolerance(9.0, 15.0, 0.075)
-# Rounding alone moves MAML as far as a bug moves the others.
-WIDE_FOR_MAML = Tolerance(22.0, 43.0, 0.075)
+# Inner steps that move the encoder amplify rounding as far as a bug moves other methods.
+WIDEST = Tolerance(22.0, 43.0, 0.075)
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def compare_runs(old: Record, new: Record | None) -> Finding:
         return Finding(subject, [], "the run failed")
     before, after = old.result, new.result
     widened = not (old.identity.config.settings["frozen"] or _rounds_alike(old, new))
-    wide = WIDE_FOR_MAML if old.method.name == "maml" else WIDE
+    wide = WIDEST if new.method.adapts_encoder else WIDE
     allowed = wide if widened else NARROW
     measures = [Measure("average", before.average, after.average, allowed.average)]
     measures += [

@@ -25,7 +25,9 @@ _TRAILING = ("status", "synthetic", "test_size", "encoder", "data_fingerprint")
 
 def run_row(record: Record, variant: str, status: str) -> dict[str, Any]:
     run, outcome = record.identity, record.outcome
-    row = run.config.settings | {
+    # A method's own setting of the same name is in `variant`.
+    settings = {key: value for key, value in run.config.settings.items() if key not in run.config.options}
+    row = settings | {
         "run_id": record.run_id,
         "benchmark": record.benchmark.name,
         "profile": record.profile,
@@ -42,6 +44,7 @@ def run_row(record: Record, variant: str, status: str) -> dict[str, Any]:
         row["average"] = outcome.average
         row |= {f"acc_{task}": outcome.accuracy[task] for task in record.benchmark.tasks}
         row |= {key: getattr(outcome, key) for key in _COUNTS}
+        row |= {key: value for key, value in outcome.measures.items() if isinstance(value, int | float)}
     return row
 
 

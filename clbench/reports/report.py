@@ -8,8 +8,9 @@ from pathlib import Path
 import jinja2
 
 from clbench.reports.captions import provenance
+from clbench.reports.drawing import Picture
+from clbench.reports.figures import draw_all
 from clbench.reports.formats import markdown_text, to_markdown
-from clbench.reports.paper.figures import Picture, draw_all
 from clbench.reports.paper.printed import has_papers_tasks
 from clbench.reports.results import Results
 from clbench.reports.table import Table

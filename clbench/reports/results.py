@@ -5,14 +5,12 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from clbench.discovery.method import table_position
+from clbench.discovery.groups import table_position
 from clbench.planning.grid import Grid, show
-from clbench.records.record import BenchmarkFacts, Config, DataFacts, MethodFacts, Planned, Record
+from clbench.records.identity import Config, Planned
+from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
 from clbench.records.settings import EXPERIMENT_KEYS
-
-BEST_RUNS = 3
-PROTOCOL_SEEDS = 5
-ROWS_PER_CLASS_STUDIED = (3, 5, 7)
+from clbench.reports.paper.protocol import BEST_RUNS, PROTOCOL_SEEDS, ablations
 
 
 @dataclass(frozen=True)
@@ -53,19 +51,22 @@ class Results:
     only: list[str] | None = None
     # Methods known from their records alone.
     unverified: list[str] = field(default_factory=list)
-    # Every run that a table has looked for: what `tables --run` trains.
-    wanted: list[Planned] = field(default_factory=list)
 
     @cached_property
     def _by_run(self) -> dict[tuple[str, int, int], Record]:
         return {record.identity.place: record for record in self.records}
 
-    def cell(self, config: Config | None, order: int, want: bool = True) -> Cell:
-        found: list[Record] = []
-        if config is not None and order in self.orders and (self.only is None or config.method in self.only):
-            found = [record for seed in self.seeds if (record := self._by_run.get((config.key, order, seed)))]
-            if want:
-                self.wanted += [Planned(config, order, seed) for seed in self.seeds]
+    def planned(self, config: Config | None, *orders: int) -> list[Planned]:
+        """The runs behind a row's cells, as far as their method, orders and seeds were asked for."""
+        if config is None or not (self.only is None or config.method in self.only):
+            return []
+        return [
+            Planned(config, order, seed) for order in orders if order in self.orders for seed in self.seeds
+        ]
+
+    def cell(self, config: Config | None, order: int) -> Cell:
+        places = [(run.config.key, run.order, run.seed) for run in self.planned(config, order)]
+        found = [self._by_run[place] for place in places if place in self._by_run]
         runs = [record for record in found if record.outcome]
         return Cell(runs, len(found) - len(runs), max(len(self.seeds), PROTOCOL_SEEDS), self.all_seeds)
 
@@ -81,10 +82,6 @@ class Results:
     def has_full_set(self) -> bool:
         return self.full_size is not None and self.full_size <= self.data.available
 
-    @property
-    def memory_sizes(self) -> list[int]:
-        return [rows * self.data.classes for rows in ROWS_PER_CLASS_STUDIED]
-
     def label(self, name: str, config: Config | None, *shown_elsewhere: str) -> str:
         if config is None or name not in self.methods:
             return self.methods[name].label if name in self.methods else name
@@ -97,15 +94,20 @@ class Results:
         is_ambiguous = sum(other.label == method.label for other in self.methods.values()) > 1
         return (name if is_ambiguous else method.label) + (f" ({show(differences)})" if differences else "")
 
+    @property
+    def labelled_rows(self) -> list[tuple[str, Config]]:
+        return [(self.label(config.method, config), config) for config, _ in self.rows]
+
     @cached_property
     def rows(self) -> list[tuple[Config, bool]]:
         """The rows of Tables 1 and 2, each with whether it was asked for. Variants follow their default."""
-        experiment = self.grid.experiment
+        experiment, side_studies = self.grid.experiment, ablations(self.grid, self.methods)
         stored: dict[str, list[Config]] = {}
         for record in self.records:
             run = record.identity
             belongs = all(run.config.settings.get(key) == experiment[key] for key in EXPERIMENT_KEYS)
-            is_ablation = run.order == 1 and run.config.key in self._ablations
+            # A variant is no row for its runs in an ablation alone.
+            is_ablation = run.order == 1 and run.config.key in side_studies
             if run.seed in self.seeds and belongs and not is_ablation:
                 stored.setdefault(run.config.method, []).append(run.config)
         rows = []
@@ -118,24 +120,7 @@ class Results:
                 rows.append((config, any(config.key == other.key for other in asked)))
         return rows
 
-    @cached_property
-    def _ablations(self) -> set[str]:
-        """Variants that Tables 4 and 6 run on order 1. They are not rows of Table 1 for that alone."""
-        changes: list[tuple[str, dict[str, Any]]] = [
-            (name, {"memory_size": size})
-            for name in ("oml-er-limit", "maml-cl-all", "maml-cl-random")
-            for size in self.memory_sizes
-        ]
-        changes += [("maml-cl-random", {"memory_size": "unlimited"})]
-        changes += [("maml-cl-random", {"selection": rule}) for rule in ("random", "farthest")]
-        keys = {
-            self.grid.default(self.methods[name], **change).key
-            for name, change in changes
-            if name in self.methods
-        }
-        return keys - {self.grid.default(method).key for method in self.methods.values()}
-
 
 def _sort_key(config: Config) -> list[tuple[float, str]]:
-    values = (config.options | config.settings).values()
+    values = config.values.values()
     return [(value, "") if isinstance(value, int | float) else (float("inf"), str(value)) for value in values]

@@ -1,9 +1,10 @@
 """The tables that the paper lacks: all-seed statistics, and paired comparisons."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from clbench.records.record import Config, Record
+from clbench.records.identity import Config
+from clbench.records.record import Record
 from clbench.reports.captions import provenance
 from clbench.reports.intervals import (
     Estimate,
@@ -14,24 +15,27 @@ from clbench.reports.intervals import (
     mean_of,
     paired_difference,
 )
-from clbench.reports.results import BEST_RUNS, Results
+from clbench.reports.paper.protocol import BEST_METHOD, BEST_RUNS
+from clbench.reports.results import Results
 from clbench.reports.table import DASH, Block, Entry, Row, Table, signed
 from clbench.support.errors import unknown
 
-DEFAULT_VERSUS = "maml-cl-all"
 _UNIT = (
     "Intervals are Student's, over seeds: each seed's runs are averaged over the orders first, "
     "because they share their shuffles."
 )
 
 
-def scores_of(
-    results: Results, config: Config | None, orders: Sequence[int], want: bool = True
-) -> dict[tuple[int, int], float]:
-    cells = [results.cell(config, order, want) for order in orders]
+def scores_of(results: Results, config: Config | None, orders: Sequence[int]) -> dict[tuple[int, int], float]:
+    cells = [results.cell(config, order) for order in orders]
     return {
         (run.identity.order, run.identity.seed): run.result.average for cell in cells for run in cell.runs
     }
+
+
+def method_row(results: Results, config: Config, asked: bool, entries: Iterable[Entry]) -> Row:
+    planned = results.planned(config, *results.orders) if asked else []
+    return Row([results.label(config.method, config)], list(entries), planned=planned)
 
 
 def interval_text(estimate: Estimate, comparisons: int = 1) -> str:
@@ -52,8 +56,8 @@ def statistics(results: Results) -> Table:
     header += ["Rows stored", "Seconds a run", "Orders × seeds"]
     rows = []
     for config, asked in results.rows:
-        texts = _describe(results, config, asked) or [DASH] * (len(header) - 1)
-        rows.append(Row([results.label(config.method, config)], [Entry(text) for text in texts]))
+        texts = _describe(results, config) or [DASH] * (len(header) - 1)
+        rows.append(method_row(results, config, asked, map(Entry, texts)))
     notes = [
         _UNIT + " They cover the choice of seed, not the choice of rows.",
         f"Best-3 gain is what taking each order's best {BEST_RUNS} seeds adds to the mean.",
@@ -66,15 +70,15 @@ def statistics(results: Results) -> Table:
     return Table("statistics", "All-seed statistics", caption, header, [Block(rows)], notes)
 
 
-def _describe(results: Results, config: Config, asked: bool) -> list[str] | None:
-    scores = scores_of(results, config, results.orders, asked)
+def _describe(results: Results, config: Config) -> list[str] | None:
+    scores = scores_of(results, config, results.orders)
     if (mean := mean_of(scores)) is None:
         return None
     orders = sorted({order for order, _ in scores})
     columns = dict(zip(orders, zip(*by_seed(scores), strict=True), strict=True))
     best = fmean(fmean(sorted(column)[-BEST_RUNS:]) for column in columns.values())
     worst = min(orders, key=lambda order: fmean(columns[order]))
-    runs = [run for order in orders for run in results.cell(config, order, want=False).runs]
+    runs = [run for order in orders for run in results.cell(config, order).runs]
     runs = [run for run in runs if all((order, run.identity.seed) in scores for order in orders)]
     matrices = [matrix for run in runs if (matrix := _matrix(run))]
     return [
@@ -99,8 +103,9 @@ def _matrix(run: Record) -> list[list[float]] | None:
     )
 
 
-def comparisons(results: Results, versus: str = DEFAULT_VERSUS) -> Table:
-    if versus not in results.methods and versus != DEFAULT_VERSUS:
+def comparisons(results: Results, versus: str | None = None) -> Table:
+    versus = versus or BEST_METHOD
+    if versus not in results.methods and versus != BEST_METHOD:
         raise unknown("method", versus, results.methods)
     reference = results.config(versus)
     theirs = scores_of(results, reference, results.orders)
@@ -108,8 +113,7 @@ def comparisons(results: Results, versus: str = DEFAULT_VERSUS) -> Table:
         (config, asked) for config, asked in results.rows if reference is None or config.key != reference.key
     ]
     estimates = [
-        paired_difference(scores_of(results, config, results.orders, asked), theirs)
-        for config, asked in others
+        paired_difference(scores_of(results, config, results.orders), theirs) for config, _ in others
     ]
     tested = {
         index: p
@@ -118,7 +122,7 @@ def comparisons(results: Results, versus: str = DEFAULT_VERSUS) -> Table:
     }
     adjusted = dict(zip(tested, holm(list(tested.values())), strict=True))
     rows = []
-    for index, ((config, _), estimate) in enumerate(zip(others, estimates, strict=True)):
+    for index, ((config, asked), estimate) in enumerate(zip(others, estimates, strict=True)):
         texts = [DASH] * 4
         if estimate:
             p_value = (
@@ -134,7 +138,8 @@ def comparisons(results: Results, versus: str = DEFAULT_VERSUS) -> Table:
                 p_value,
                 f"{estimate.orders} × {estimate.seeds}",
             ]
-        rows.append(Row([results.label(config.method, config)], [Entry(text) for text in texts]))
+        rows.append(method_row(results, config, asked, map(Entry, texts)))
+        rows[-1].planned += results.planned(reference, *results.orders)
     label = results.label(versus, reference)
     caption = f"Each method's accuracy minus that of {label}, paired by order and seed. {provenance(results)}"
     notes = [

@@ -1,9 +1,10 @@
 """A table before it has a format. All of its text is plain: each format escapes it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
+from clbench.records.identity import Planned
 from clbench.reports.results import Cell
 
 DASH = "–"
@@ -26,6 +27,8 @@ class Row:
     entries: list[Entry]
     # The same row in the paper's table.
     key: str = ""
+    # What `tables --run` trains for it.
+    planned: list[Planned] = field(default_factory=list)
 
 
 @dataclass
@@ -51,6 +54,10 @@ class Table:
     @property
     def label_columns(self) -> int:
         return len(self.rows[0].labels) if self.rows else 1
+
+
+def planned_runs(tables: Iterable[Table]) -> list[Planned]:
+    return [run for table in tables for row in table.rows for run in row.planned]
 
 
 def mean_and_deviation(values: Sequence[float]) -> str:

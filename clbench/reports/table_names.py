@@ -8,7 +8,7 @@ from clbench.reports.paper import tables as paper_tables
 from clbench.reports.paper.claims import claims
 from clbench.reports.paper.printed import beside_paper, has_papers_tasks
 from clbench.reports.results import Results
-from clbench.reports.statistics_tables import DEFAULT_VERSUS, comparisons, statistics
+from clbench.reports.statistics_tables import comparisons, statistics
 from clbench.reports.table import Table
 from clbench.support.errors import InputError, unknown
 
@@ -40,9 +40,7 @@ def parse_table_names(given: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def build_table(
-    name: str, results: Results, compare_paper: bool = False, versus: str = DEFAULT_VERSUS
-) -> Table:
+def build_table(name: str, results: Results, compare_paper: bool = False, versus: str | None = None) -> Table:
     if name not in PAPER_TABLES:
         return (
             comparisons(results, versus)

@@ -1,5 +1,5 @@
 """Strategy, its two loops, memory, and one run."""
 
-from clbench.training.patches import import_avalanche
+from clbench.training.patches import patch_avalanche
 
-import_avalanche()
+patch_avalanche()

@@ -11,14 +11,10 @@ import torch
 from avalanche.benchmarks.utils import AvalancheDataset
 from torch import Tensor, nn
 
+from clbench.training.attributes import Transient, Waiting, marked
 from clbench.training.strategy import Strategy
 from clbench.training.stream import Experience, Task
 
-# The harness's own references to rows: the current task, batch and episode.
-_IN_TRANSIT = {
-    *("experience", "adapted_dataset", "dataloader", "current_eval_stream", "_eval_streams", "_batches"),
-    *("mbatch", "support_x", "_pending", "_on_progress", "evaluator", "memory"),
-}
 _OPAQUE = (type, types.ModuleType, types.FunctionType, nn.Parameter, torch.optim.Optimizer, str, int, float)
 
 
@@ -47,7 +43,8 @@ class RowIndex:
 
 def rows_outside_memory(strategy: Strategy, index: RowIndex) -> int:
     """How many distinct training rows the method or its plugins hold, in tensors, arrays or data sets."""
-    roots = [value for key, value in vars(strategy).items() if key not in _IN_TRANSIT]
+    in_transit = marked(type(strategy), Transient, Waiting)
+    roots = [value for key, value in vars(strategy).items() if key not in in_transit]
     held: set[tuple[int, int]] = set()
     for values in _tensors(roots, {id(strategy), id(strategy.evaluator), id(strategy.memory)}):
         held.update(index.find(values))

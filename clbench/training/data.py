@@ -7,8 +7,7 @@ from pathlib import Path
 
 import torch
 
-from clbench.execution.jobs import SplitInputs, TaskInputs
-from clbench.models.inputs import load_blocks
+from clbench.models.inputs import SplitInputs, TaskInputs, load_blocks
 from clbench.training.census import RowIndex
 from clbench.training.stream import Task
 

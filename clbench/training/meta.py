@@ -10,6 +10,7 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from clbench.models.tokens import on_host, to_device
+from clbench.training.attributes import Transient, Waiting
 from clbench.training.strategy import Strategy
 
 Batch = Sequence[Tensor]
@@ -28,14 +29,15 @@ class MetaStrategy(Strategy):
     HOOKS: ClassVar[list[str]] = [*Strategy.HOOKS, "before_inner_updates", "after_inner_updates"]
 
     # The current episode's support rows. Embeddings have no graph, and are None when all weights adapt.
-    support_x: Tensor
-    support_y: Tensor
-    support_embeddings: Tensor | None
+    support_x: Transient[Tensor]
+    support_y: Transient[Tensor]
+    support_embeddings: Transient[Tensor | None]
+    _adapted: Transient[dict[str, Tensor]]
+    # Stream batches that wait for their episode, also across a task boundary.
+    _pending: Waiting[list[Batch]]
 
     def __init__(self, **kwargs: Any) -> None:
-        # Stream batches that wait for their episode, also across a task boundary.
-        self._pending: list[Batch] = []
-        self._adapted: dict[str, Tensor] = {}
+        self._pending, self._adapted = [], {}
         self._query_batches = 1
         super().__init__(**kwargs)
 

@@ -2,15 +2,11 @@
 
 from typing import Any
 
-import torch
 from avalanche.core import BasePlugin
 from avalanche.training.plugins import (
     EarlyStoppingPlugin,
     EvaluationPlugin,
-    SynapticIntelligencePlugin,
-    synaptic_intelligence,
 )
-from avalanche.training.storage_policy import ExemplarsBuffer
 
 from clbench.support.errors import InputError, unknown
 
@@ -37,18 +33,3 @@ def check_plugin(plugin: Any, template: str, fired: list[str]) -> None:
         if hook not in fired:
             hint = str(unknown("hook", hook, fired)).partition(" Choose from")[0]
             raise InputError(f"{template} would never call {name}.{hook}: {hint}")
-
-
-def _copy_weights(model: Any, target: Any, excluded: Any) -> None:
-    for name, parameter in SynapticIntelligencePlugin.allowed_parameters(model, excluded):
-        target[name].data = parameter.detach().to("cpu", copy=True).flatten()
-
-
-def mend_stock_plugins() -> None:
-    # Avalanche 0.6 "copies" weights with .cpu(), which on a CPU is the live tensor itself. Every
-    # weight change then reads as zero, and Synaptic Intelligence silently does nothing.
-    SynapticIntelligencePlugin.extract_weights = staticmethod(_copy_weights)
-    # Its one use of NumPy is np.square on a tensor, which NumPy 2 has deprecated.
-    synaptic_intelligence.np = torch
-    # ReplayPlugin calls this deprecated method, whose warning no filter can silence.
-    ExemplarsBuffer.update = getattr(ExemplarsBuffer.update, "__wrapped__", ExemplarsBuffer.update)

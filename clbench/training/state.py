@@ -21,6 +21,7 @@ import torch
 from torch import Tensor, nn
 
 from clbench.records.settings import Settings
+from clbench.training.attributes import Transient, marked
 from clbench.training.memory import Memory
 from clbench.training.strategy import Strategy
 
@@ -39,12 +40,6 @@ _CONSTANTS = (
     Settings,
 )
 _MODULE_FIELDS = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks", "training")
-# Set anew by each task or step before anything reads them.
-_TRANSIENT = {
-    *("experience", "adapted_dataset", "dataloader", "current_eval_stream", "_eval_streams", "is_training"),
-    *("mbatch", "mb_output", "loss", "_batches", "_on_progress"),
-    *("support_x", "support_y", "support_embeddings", "_adapted"),
-}
 
 
 class UnsavableError(Exception):
@@ -110,7 +105,9 @@ class StateKeeper:
     def _fields(self, thing: Any) -> dict[str, Any] | None:
         """What makes up an object's state; None if that cannot be known."""
         if thing is self._strategy:
-            return {key: value for key, value in vars(thing).items() if key not in _TRANSIENT}
+            return {
+                key: value for key, value in vars(thing).items() if key not in marked(type(thing), Transient)
+            }
         if thing is self._strategy.evaluator or isinstance(thing, _CONSTANTS):
             return {}
         if isinstance(thing, Memory):

@@ -1,6 +1,6 @@
 """Strategy: Avalanche's supervised template, fitted to the protocol."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -17,11 +17,10 @@ from clbench.models.classifier import Classifier
 from clbench.models.tokens import on_host, to_device
 from clbench.records.settings import Settings
 from clbench.support.errors import InputError
+from clbench.training.attributes import Transient
 from clbench.training.memory import Memory
-from clbench.training.plugin_rules import check_plugin, hooks_of, mend_stock_plugins
-from clbench.training.stream import Batches, Experience, Task, class_balanced
-
-mend_stock_plugins()
+from clbench.training.plugin_rules import check_plugin, hooks_of
+from clbench.training.stream import Experience, Task
 
 # Avalanche passes these to every hook. Without them, ReplayPlugin would shuffle the stream again.
 _HOOK_ARGUMENTS = {"shuffle": False}
@@ -53,8 +52,15 @@ class Strategy(SupervisedTemplate):
     sparse_replay: ClassVar[bool] = False
     HOOKS: ClassVar[list[str]] = [*hooks_of(SupervisedPlugin), "after_stream_batch"]
 
-    mbatch: list[Tensor]
-    dataloader: Any
+    experience: Transient[Experience]
+    adapted_dataset: Transient[Any]
+    dataloader: Transient[Any]
+    mbatch: Transient[list[Tensor]]
+    mb_output: Transient[Tensor]
+    loss: Transient[Tensor]
+    is_training: Transient[bool]
+    current_eval_stream: Transient[Any]
+    _eval_streams: Transient[Any]
     # None only where `build_optimizer` says so.
     optimizer: Any
 
@@ -99,8 +105,6 @@ class Strategy(SupervisedTemplate):
             plugins.append(self.evaluator)
         # The clock comes last, as in Avalanche.
         self.plugins = [*plugins, self.clock]
-        self._batches: Batches | None = None
-        self._on_progress: Callable[[], None] = _nothing
 
     # What a method may override.
 
@@ -175,7 +179,7 @@ class Strategy(SupervisedTemplate):
 
     def eval_epoch(self, **kwargs: Any) -> None:
         self.prepare_to_predict()
-        self._on_progress()
+        self.experience.report_progress()
         for batch in self.dataloader:
             self._receive(batch)
             self._before_eval_iteration(**kwargs)
@@ -184,7 +188,7 @@ class Strategy(SupervisedTemplate):
             self._after_eval_forward(**kwargs)
             self.loss = functional.cross_entropy(self.mb_output, self.mb_y)
             self._after_eval_iteration(**kwargs)
-            self._on_progress()
+            self.experience.report_progress()
 
     def _receive(self, batch: Sequence[Tensor]) -> None:
         self.mbatch = [to_device(column, self.device) for column in batch]
@@ -204,7 +208,7 @@ class Strategy(SupervisedTemplate):
         # Not at every step: reading the loss makes the host wait for a GPU.
         if self.clock.train_iterations % _STEPS_BETWEEN_LOSS_CHECKS == 0:
             self._check_loss()
-        self._on_progress()
+        self.experience.report_progress()
 
     def _check_loss(self) -> None:
         if not self.tally.loss_sum.isfinite():
@@ -212,38 +216,6 @@ class Strategy(SupervisedTemplate):
 
     def _count_optimizer_step(self, *_: Any) -> None:
         self.tally.optimizer_steps += 1
-
-    # What the harness calls.
-
-    def _train_task(self, task: Task, start: int, on_step: Callable[[], None]) -> None:
-        """Trains on a task, or on what follows its first `start` batches."""
-        sizes: int | list[int] = self.settings.batch_size
-        if rows_per_class := getattr(self, "rows_per_class", None):
-            task, sizes = class_balanced(task, rows_per_class)
-        experience = Experience(task, sizes, self.clock.train_exp_counter, "train")
-        self._batches, self._on_progress = Batches(task, sizes, start), on_step
-        # Reads made while scoring are no training step's.
-        self.memory.was_read = False
-        if start:
-            # The hooks that open a task ran before the interruption.
-            self.is_training, self.experience = True, experience
-            self.adapted_dataset, self.dataloader = experience.dataset, self._batches
-            for stage in (
-                self.training_epoch,
-                self._after_training_epoch,
-                self._after_training_exp,
-                self._after_training,
-            ):
-                stage(**_HOOK_ARGUMENTS)
-            self._train_cleanup()
-        else:
-            self.train(experience, eval_streams=[], **_HOOK_ARGUMENTS)
-        self._check_loss()
-
-    def _predict_task(self, experience: Experience, start: int, on_batch: Callable[[], None]) -> None:
-        """Calls `on_batch` before the first batch and after each one."""
-        self._batches, self._on_progress = Batches(experience.task, experience.sizes, start), on_batch
-        self.eval(experience)
 
     # Avalanche's steps that the protocol changes.
 
@@ -255,12 +227,12 @@ class Strategy(SupervisedTemplate):
 
     def make_train_dataloader(self, *args: Any, **kwargs: Any) -> None:
         if self.adapted_dataset is self.experience.dataset:
-            self.dataloader = self._batches
+            self.dataloader = self.experience.batches
         else:
             super().make_train_dataloader(*args, **kwargs)
 
     def make_eval_dataloader(self, *args: Any, **kwargs: Any) -> None:
-        self.dataloader = self._batches
+        self.dataloader = self.experience.batches
 
     def model_adaptation(self, model: Any = None) -> Any:
         return model or self.model
@@ -274,5 +246,22 @@ class _NoEvaluator:
         return {}
 
 
-def _nothing() -> None:
-    pass
+def train_task(strategy: Strategy, experience: Experience) -> None:
+    """Trains on a task, from where its batches stand."""
+    # Reads made while scoring are no training step's.
+    strategy.memory.was_read = False
+    if experience.batches.position:
+        # The hooks that open a task ran before the interruption.
+        strategy.is_training, strategy.experience = True, experience
+        strategy.adapted_dataset, strategy.dataloader = experience.dataset, experience.batches
+        for stage in (
+            strategy.training_epoch,
+            strategy._after_training_epoch,
+            strategy._after_training_exp,
+            strategy._after_training,
+        ):
+            stage(**_HOOK_ARGUMENTS)
+        strategy._train_cleanup()
+    else:
+        strategy.train(experience, eval_streams=[], **_HOOK_ARGUMENTS)
+    strategy._check_loss()

@@ -1,6 +1,6 @@
 """A task's rows as a stream of batches, and as an Avalanche experience."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,12 +63,16 @@ class Batches:
 
 
 class Experience(CLExperience):
-    """Every task label is 0: the protocol gives no task id."""
+    """All that a run hands a strategy for one task. Every task label is 0: the protocol gives no task id."""
 
-    def __init__(self, task: Task, sizes: int | list[int], index: int, stream: str) -> None:
+    def __init__(
+        self, task: Task, batches: Batches, index: int, stream: str, report_progress: Callable[[], None]
+    ) -> None:
+        """The strategy calls `report_progress` after each step, and before and after each test batch."""
         super().__init__(index, EagerCLStream(stream, []))
         self.task = task
-        self.sizes = sizes
+        self.batches = batches
+        self.report_progress = report_progress
         labels = task.y.tolist()
         self.classes_in_this_experience = sorted(set(labels))
         attributes = [

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from clbench.commands.publish import stale_files
-from tests.helpers.commands import CHECKOUT, SMALL_DEMO, clbench, record_files, write
+from tests.helpers.commands import CHECKOUT, SMALL_DEMO, clbench, copy_package, record_files, write
 from tests.helpers.corpora import write_zhang
 
 PUBLISHED = CHECKOUT / "results/published"
@@ -23,19 +23,16 @@ PUBLISHED = CHECKOUT / "results/published"
     ],
     ids=["MAML-CL queries the stream", "replay is off", "selection is reversed", "a label offset is lost"],
 )
-def test_a_planted_bug_is_caught(method, file, right, wrong, tmp_path):
+def test_a_planted_bug_is_caught(method, file, right, wrong, monkeypatch):
     # Only the records are copied: a stale table must not be what fails.
     runs = Path("stored/demo/quick/runs")
     runs.mkdir(parents=True)
     for path in PUBLISHED.glob(f"demo/quick/runs/{method}-o1-s0-*"):
         shutil.copy(path, runs)
-    shutil.copytree(CHECKOUT / "clbench", "site/clbench")
-    for name in ("baselines", "methods"):
-        shutil.copytree(CHECKOUT / name, f"site/clbench/{name}")
-    planted = Path("site/clbench", file)
+    planted = copy_package(monkeypatch) / file
     assert right in planted.read_text()
     planted.write_text(planted.read_text().replace(right, wrong))
-    done = clbench("check --against stored --junit out.xml", status=1, PYTHONPATH=str(tmp_path / "site"))
+    done = clbench("check --against stored --junit out.xml", status=1)
     assert "DRIFT" in done.stdout
     assert "expected" in ElementTree.parse("out.xml").find("testcase/failure").get("message")
 

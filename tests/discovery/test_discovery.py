@@ -7,6 +7,7 @@ from clbench import InputError
 from clbench.discovery.code import Source, code_hash
 from clbench.discovery.finding import discover
 from clbench.execution.pool import Pool
+from clbench.execution.sweep import describer
 from tests.helpers.commands import BUILT_IN, SMALL_DEMO, clbench, exported, write
 
 MINE = """
@@ -22,9 +23,9 @@ MINE = """
 
 
 @pytest.fixture(scope="module")
-def pool():
+def describe():
     with Pool() as pool:
-        yield pool
+        yield describer(pool)
 
 
 def method_file(path, body, header=""):
@@ -96,19 +97,19 @@ def test_methods_are_found_in_folders_and_entry_points(monkeypatch, tmp_path):
         ('name = "a"; before_backward = print', "", "Method.before_backward would never be called"),
     ],
 )
-def test_a_faulty_file_is_reported_and_stops_no_other(body, header, problem, pool):
+def test_a_faulty_file_is_reported_and_stops_no_other(body, header, problem, describe):
     method_file("methods/faulty.py", body, header)
-    catalog = discover([], pool)
+    catalog = discover([], describe)
     assert list(catalog.methods) == BUILT_IN
     assert len(catalog.problems) == 1
     assert catalog.problems[0].startswith("methods/faulty.py")
     assert problem in catalog.problems[0]
 
 
-def test_two_methods_with_one_name_are_an_error(pool):
+def test_two_methods_with_one_name_are_an_error(describe):
     for name in ("one", "two"):
         method_file(f"methods/{name}.py", 'name = "same"')
-    catalog = discover([], pool)
+    catalog = discover([], describe)
     with pytest.raises(InputError, match=r"'same': in methods/one\.py and in methods/two\.py"):
         catalog.select("all")
     assert catalog.select("er")[0].name == "er"

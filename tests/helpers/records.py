@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from clbench.data.spec import load_benchmark
 from clbench.planning.grid import Grid
-from clbench.records.record import BenchmarkFacts, DataFacts, Identity, Outcome, Record, RunSpec
+from clbench.records.identity import Identity
+from clbench.records.record import BenchmarkFacts, DataFacts, Outcome, Record, RunSpec
 from clbench.records.settings import ENGINE_VERSION, PROFILES, make_settings
 from clbench.reports.results import Results
+from clbench.reports.table import planned_runs
 from clbench.reports.table_names import TABLE_NAMES, build_table
 from tests.helpers.runs import catalog
 
@@ -34,10 +36,8 @@ def empty_results(available=115000, overrides=None, titles=None):
 
 
 def needed_runs(results, tables=TABLE_NAMES):
-    results = replace(results, wanted=[])
-    for name in tables:
-        build_table(name, results)
-    return list({(run.config.key, run.order, run.seed): run for run in results.wanted}.values())
+    runs = planned_runs(build_table(name, results) for name in tables)
+    return list({(run.config.key, run.order, run.seed): run for run in runs}.values())
 
 
 def filled(score, results=None):

@@ -1,18 +1,21 @@
 """Runs in the test's own process, on generated tensors."""
 
+import contextlib
+import tempfile
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 import torch
 
-from clbench.discovery.listing import find_methods
+from clbench.commands.methods import find_methods
 from clbench.discovery.loading import load_method
 from clbench.models.tokens import PADDING
 from clbench.records.settings import Settings
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import Data
-from clbench.training.run import Run, build_strategy
+from clbench.training.run import Run
+from clbench.training.setup import Setup, build_strategy
 from clbench.training.stream import Task
 
 LABELS = {"yelp": range(5), "agnews": range(5, 9), "amazon": range(5)}
@@ -43,7 +46,8 @@ def make_data(train=200, test=40, tokens=False):
 
 @cache
 def catalog():
-    return find_methods([])
+    with tempfile.TemporaryDirectory() as empty, contextlib.chdir(empty):
+        return find_methods([])
 
 
 @cache
@@ -51,13 +55,13 @@ def built_in(name):
     return load_method(catalog().methods[name])[0]
 
 
-def make_job(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", **values):
+def make_setup(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", **values):
     settings = {"encoder": "toy", "frozen": encoder is None, "lr": 1e-2, "inner_lr": 0.1, "hidden_width": 12}
     settings |= {key: value for key, value in values.items() if key in Settings.model_fields}
     options = {key: value for key, value in values.items() if key not in Settings.model_fields}
     if options.get("memory_size", getattr(method, "memory_size", None)) == "auto":
         options["memory_size"] = 45
-    return SimpleNamespace(
+    return Setup(
         settings=Settings(**settings),
         options=options,
         classes=9,
@@ -71,10 +75,10 @@ def make_job(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", **
 def make_run(method, data=None, encoder=None, checkpoint=None, plugins=(), limits=None, **values):
     method = built_in(method) if isinstance(method, str) else method
     data = data or make_data(tokens=encoder is not None)
-    job = make_job(method, encoder, **values)
-    strategy = build_strategy(method, job, data, limits)
+    setup = make_setup(method, encoder, **values)
+    strategy = build_strategy(method, setup, data, limits)
     strategy.plugins[:0] = plugins
-    return Run(strategy, job, data, checkpoint or Checkpoint(None, ""))
+    return Run(strategy, setup, data, checkpoint or Checkpoint(None, ""))
 
 
 def trained(*args, **kwargs):

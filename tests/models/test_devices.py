@@ -9,7 +9,7 @@ from clbench.models.chunks import Limits
 from clbench.models.packed import attention
 from clbench.models.tokens import on_host, to_device
 from tests.helpers.commands import BUILT_IN
-from tests.helpers.runs import make_data, make_job, make_run, relative_error, trained, weights
+from tests.helpers.runs import make_data, make_run, make_setup, relative_error, trained, weights
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 LENGTHS = [9, 5, 5, 1]
@@ -77,7 +77,7 @@ def test_running_out_of_memory_leads_to_smaller_chunks(toy_encoder, monkeypatch,
         return trained("maml", encoder=toy_encoder, limits=limits)
 
     monkeypatch.setattr(execute, "_train", train_if_small)
-    job = make_job(Strategy, toy_encoder)
+    job = make_setup(Strategy, toy_encoder)
     job.spec = type("Spec", (), {"title": "the run"})
     ours, expected = execute.train(job), trained("maml", encoder=toy_encoder, limits=Limits(10**6, 1 << 30))
     assert "goes on in smaller chunks" in capsys.readouterr().err

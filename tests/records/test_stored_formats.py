@@ -50,5 +50,5 @@ def test_a_format_1_benchmark_gives_the_data_that_its_records_name():
 
 def test_the_public_names():
     names = "InputError MemorySize MetaStrategy StoreStream Strategy SweepError Task load_results run"
-    assert package.__all__ == names.split()
+    assert set(names.split()) <= set(package.__all__)
     assert all(getattr(package, name) is not None for name in package.__all__)

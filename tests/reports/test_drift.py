@@ -5,6 +5,7 @@ import pytest
 from clbench.records.record import Record
 from clbench.reports.drift import compare_runs, describe_findings
 from tests.helpers.commands import CHECKOUT
+from tests.helpers.runs import catalog
 
 
 def published(profile, method="replay"):
@@ -21,7 +22,10 @@ def retrained(record, environment, points=0, steps=0, loss_factor=1):
             "mean_loss": record.result.mean_loss * loss_factor,
         }
     )
-    return record.model_copy(update={"outcome": outcome, "environment": record.environment | environment})
+    method = catalog().methods[record.method.name].facts()
+    return record.model_copy(
+        update={"outcome": outcome, "environment": record.environment | environment, "method": method}
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from clbench.reports.paper.figures import draw_all
+from clbench.reports.figures import draw_all
 from tests.helpers.records import filled
 
 

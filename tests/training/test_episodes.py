@@ -6,9 +6,9 @@ from torch.nn.functional import cross_entropy
 
 from clbench.commands.bench.plain import PLAIN_LOOPS, PaddedEncoder
 from clbench.models.encoders import load_transformer
-from clbench.training.run import build_model
+from clbench.training.setup import build_model
 from clbench.training.stream import shuffled
-from tests.helpers.runs import built_in, hook, make_data, make_job, relative_error, trained, weights
+from tests.helpers.runs import built_in, hook, make_data, make_setup, relative_error, trained, weights
 
 
 def adapted_copy(model, x, y, everything):
@@ -67,7 +67,7 @@ def test_a_whole_run_matches_the_plain_loop(name, fine_tuned, toy_encoder):
     encoder, data = toy_encoder if fine_tuned else None, make_data(train=300, tokens=fine_tuned)
     values = {"lr": 1e-3, "replay_interval": 250, "replay_rate": 0.2}
     run = trained(name, data, encoder, **values)
-    job = make_job(built_in(name), encoder, **values)
+    job = make_setup(built_in(name), encoder, **values)
     padded = PaddedEncoder(load_transformer(encoder)) if fine_tuned else None
     plain = PLAIN_LOOPS[name](build_model(padded, 16, built_in(name).hidden_layer, job), job.settings)
     start = weights(plain.model)

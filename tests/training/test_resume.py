@@ -13,6 +13,7 @@ from tests.helpers.runs import hook, make_data, make_run, result, trained
 from tests.training.test_stock_plugins import STOCK, with_plugins
 
 PATH = Path("run.pt")
+RESUMING = ("mas", "gem")
 
 
 class Interrupted(Exception):
@@ -74,15 +75,19 @@ def test_a_shared_first_task_changes_no_result(method):
 
 
 @pytest.mark.parametrize("name", STOCK)
-def test_a_stock_plugin_resumes_exactly_or_not_at_all(name):
+def test_a_stock_plugin_resumes_exactly_or_says_why_not(name, capsys):
     method = with_plugins(Strategy, STOCK[name])
     with pytest.raises(Interrupted):
         trained(method, checkpoint=StopsAfterSaving(14))
-    run = make_run(method)
-    if snapshot := Checkpoint(PATH, "the run").load():
+    run, snapshot = make_run(method), Checkpoint(PATH, "the run").load()
+    assert (snapshot is not None) == (name in RESUMING)
+    if snapshot:
         run.restore(snapshot)
-    run.advance()
-    assert result(run) == result(trained(method))
+        assert (run.progress.tasks_trained, run.progress.batches) == (1, 0)
+        run.advance()
+        assert result(run) == result(trained(method))
+    else:
+        assert "the run restarts from the beginning: " in capsys.readouterr().err
 
 
 def test_state_that_cannot_be_saved_restarts_the_run_and_says_so(capsys):

@@ -10,7 +10,9 @@ from clbench.commands.bench.workloads import Timing, Workload
 from clbench.execution.devices import require_cuda
 from clbench.execution.pool import TUNED_ENVIRONMENT, Pool
 from clbench.execution.prepare import prepare_jobs
+from clbench.execution.sweep import open_sweep
 from clbench.planning.experiment import Experiment
+from clbench.planning.request import Request
 from clbench.records.settings import Settings
 from clbench.support.console import progress
 from clbench.support.errors import InputError, unknown
@@ -23,14 +25,21 @@ _HEADER = [
 ]
 
 
-def compare(experiment: Experiment, rows: int | None, repeats: int | None, only: str | None) -> str:
+def measure_ratios(request: Request, rows: int | None, repeats: int | None, only: str | None) -> str:
+    with open_sweep(replace(request, methods=list(_METHODS)), trains=True) as sweep:
+        return _measure(sweep.experiment, sweep.pool, rows, repeats, only)
+
+
+def _measure(
+    experiment: Experiment, harness: Pool, rows: int | None, repeats: int | None, only: str | None
+) -> str:
     is_slow = experiment.profile == "paper" and experiment.devices == ["cpu"]
     repeats = repeats or (1 if is_slow else 3)
-    workloads = _workloads(experiment, rows, 50 if is_slow else 450)
+    workloads = _workloads(experiment, harness, rows, 50 if is_slow else 450)
     first = workloads["Replay"]
     if only:
         workloads = _chosen(workloads, only)
-    settings, harness = first.job.settings, experiment.pool
+    settings = first.job.settings
     lines = []
     # The usual code has none of the workers' tuning. The bare loop has all of it.
     with (
@@ -58,18 +67,20 @@ def compare(experiment: Experiment, rows: int | None, repeats: int | None, only:
     )
 
 
-def _workloads(experiment: Experiment, rows: int | None, default_rows: int) -> dict[str, Workload]:
+def _workloads(
+    experiment: Experiment, pool: Pool, rows: int | None, default_rows: int
+) -> dict[str, Workload]:
     if any(key not in Settings.model_fields or len(given) > 1 for key, given in experiment.overrides.items()):
         raise InputError("the benchmark takes one value for a setting, and no setting of a method")
-    if not experiment.grid.experiment["frozen"]:
+    if not experiment.is_frozen:
         rows = rows or default_rows
         experiment.overrides.setdefault("threads", [usable_cores()])
-    experiment.pool.size = usable_cores()
+    pool.size = usable_cores()
     if experiment.devices != ["cpu"]:
-        require_cuda(experiment.pool)
+        require_cuda(pool)
     jobs = [
         replace(job, device=experiment.devices[0])
-        for job in prepare_jobs(experiment, experiment.plan(list(_METHODS), 1, 0))
+        for job in prepare_jobs(experiment, pool, experiment.plan(1, 0))
     ]
     settings = jobs[0].settings
     least = -(-(settings.support_batches + 1) // len(jobs[0].order)) * settings.batch_size
@@ -90,7 +101,13 @@ def _chosen(workloads: dict[str, Workload], names: str) -> dict[str, Workload]:
 
 
 def _ask(pool: Pool, function: str, work: Workload) -> Any:
-    return pool.ask(f"clbench.commands.bench.timing:{function}", work).unwrap()
+    return pool.ask(_in_worker, function, work).unwrap()
+
+
+def _in_worker(function: str, work: Workload) -> Any:
+    from clbench.commands.bench import timing
+
+    return getattr(timing, function)(work)
 
 
 def _figures(plain: Timing, harness: Timing, ideal_seconds: float) -> list[str]:

@@ -17,7 +17,8 @@ from clbench.execution.execute import reset_process
 from clbench.support.machine import peak_memory_mb, reset_peak_memory
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import Data, load_data
-from clbench.training.run import Run, build_model, build_strategy
+from clbench.training.run import Run
+from clbench.training.setup import build_model, build_strategy
 from clbench.training.stream import shuffled
 
 _MATRIX_SECONDS = 2
@@ -34,7 +35,7 @@ def time_plain(work: Workload) -> Timing:
 
         encoder = PaddedEncoder(load_transformer(job.encoder_folder))
         width = encoder.transformer.config.hidden_size
-    model = build_model(encoder, width, load_method(job.method)[0].hidden_layer, job)
+    model = build_model(encoder, width, load_method(job.method)[0].hidden_layer, job.setup)
     model.bf16 = False
     loop = PLAIN_LOOPS[job.method.name](model, settings)
     scores: list[Tensor] = []
@@ -43,7 +44,7 @@ def time_plain(work: Workload) -> Timing:
     def run() -> None:
         for name in job.order if work.train_rows != 0 else job.order[-1:]:
             if work.train_rows != 0:
-                loop.train(shuffled(by_name[name], job.seed))
+                loop.train(shuffled(by_name[name], job.setup.seed))
             rows = None if name == job.order[-1] else settings.curve_size
             scores.extend(loop.predict(test.x[:rows]) for test in data.test)
 
@@ -54,12 +55,12 @@ def time_plain(work: Workload) -> Timing:
 def time_harness(work: Workload) -> Timing:
     job, data = work.job, _rows(work)
     reset_process(job)
-    strategy, kept = build_strategy(load_method(job.method)[0], job, data), _KeepScores()
+    strategy, kept = build_strategy(load_method(job.method)[0], job.setup, data), _KeepScores()
     if work.train_rows == 0:
         strategy.plugins.append(kept)
 
     def run() -> None:
-        started = Run(strategy, job, data, Checkpoint(None, ""))
+        started = Run(strategy, job.setup, data, Checkpoint(None, ""))
         if work.train_rows != 0:
             started.advance()
             return

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clbench.discovery.method import PAPER_METHODS
+from clbench.discovery.groups import PAPER_METHODS
+from clbench.records.identity import Planned
 from clbench.reports.captions import provenance
 from clbench.reports.intervals import Estimate, paired_difference, spread_across_orders
 from clbench.reports.paper.printed import differences_from_paper, has_papers_tasks
+from clbench.reports.paper.protocol import MAML_CL, memory_sizes
 from clbench.reports.results import Results
 from clbench.reports.statistics_tables import interval_text, scores_of
 from clbench.reports.table import DASH, Block, Entry, Row, Table
 
-ALL, RANDOM = "maml-cl-all", "maml-cl-random"
+ALL, RANDOM = MAML_CL
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Condition:
     estimate: Estimate | None
     bound: float = 0.0
     sign: int = 1
+    planned: Sequence[Planned] = ()
 
 
 def judge(conditions: Sequence[Condition]) -> tuple[str, Condition | None]:
@@ -54,11 +57,15 @@ def _conditions(results: Results) -> dict[str, list[Condition]]:
         name = " - ".join(results.label(name, config, *changes) for name, config in configs.items())
         memory = f", memory {changes['memory_size']}" if changes else ""
         order = "" if orders == every_order else f", order {orders[0]}"
-        return Condition(name + memory + order, complete(paired_difference(*scores), orders), bound)
+        planned = [run for config in configs.values() for run in results.planned(config, *orders)]
+        estimate = complete(paired_difference(*scores), orders)
+        return Condition(name + memory + order, estimate, bound, planned=planned)
 
     def selecting(first: str, second: str) -> Condition:
-        scores = [scores_of(results, results.config(RANDOM, selection=rule), [1]) for rule in (first, second)]
-        return Condition(f"{first} - {second}, order 1", paired_difference(*scores))
+        configs = [results.config(RANDOM, selection=rule) for rule in (first, second)]
+        estimate = paired_difference(*(scores_of(results, config, [1]) for config in configs))
+        planned = [run for config in configs for run in results.planned(config, 1)]
+        return Condition(f"{first} - {second}, order 1", estimate, planned=planned)
 
     budgets = {config.options["memory_size"] for name in (ALL, "er") if (config := results.config(name))}
     control = above(ALL, "er") if len(budgets) == 1 else Condition("", None)
@@ -66,7 +73,7 @@ def _conditions(results: Results) -> dict[str, list[Condition]]:
     unlimited = above(RANDOM, "oml-er", [1], memory_size="unlimited")
     by_size = [
         above(name, "oml-er-limit", [1], memory_size=size)
-        for size in results.memory_sizes
+        for size in memory_sizes(results.grid)
         for name in (ALL, RANDOM)
     ]
     return {
@@ -107,9 +114,9 @@ def claims(results: Results) -> Table:
             figures.append(
                 str(min(condition.estimate.seeds for condition in conditions if condition.estimate))
             )
-        rows.append(
-            Row([claim, verdict, deciding.name if deciding else DASH], [Entry(text) for text in figures])
-        )
+        labels = [claim, verdict, deciding.name if deciding else DASH]
+        planned = [run for condition in conditions for run in condition.planned]
+        rows.append(Row(labels, [Entry(text) for text in figures], planned=planned))
     notes = [
         "A claim holds if every one of its intervals lies on the claimed side, and does not hold if one "
         "lies wholly on the other. A claim's intervals hold together at 95% (Bonferroni). They are paired, "

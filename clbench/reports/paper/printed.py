@@ -59,11 +59,11 @@ def beside_paper(table: Table, results: Results) -> Table:
                 gaps = [_difference(mine, other) for mine, other in zip(ours, paper, strict=True)]
                 blank = [""] * len(row.labels)
                 stacked = [
-                    Row([*row.labels, "ours"], ours),
+                    Row([*row.labels, "ours"], ours, planned=row.planned),
                     Row([*blank, "paper"], paper),
                     Row([*blank, "difference"], gaps),
                 ]
-                rows += [Row(row.labels, ours + paper + gaps)] if is_narrow else stacked
+                rows += [Row(row.labels, ours + paper + gaps, planned=row.planned)] if is_narrow else stacked
         if rows:
             blocks.append(Block(rows, block.header and _with_source(block.header, table)))
     header = (

@@ -1,11 +1,12 @@
 """Tables 1-6, 8 and 9, laid out as in the paper."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from clbench.discovery.method import PAPER_METHODS, REFERENCE_METHODS
-from clbench.records.record import Config
+from clbench.discovery.groups import PAPER_METHODS, REFERENCE_METHODS
+from clbench.records.identity import Config
 from clbench.reports.captions import provenance, selection
+from clbench.reports.paper.protocol import FULL_SET_METHODS, LIMITED, MAML_CL, memory_sizes
 from clbench.reports.results import Results
 from clbench.reports.table import (
     DASH,
@@ -19,9 +20,6 @@ from clbench.reports.table import (
     signed,
 )
 
-MAML_CL = ("maml-cl-all", "maml-cl-random")
-LIMITED = ("oml-er-limit", "pmr", *MAML_CL)
-FULL_SET_METHODS = ("agem", "replay", *LIMITED)
 ALL_SEEN = "All seen data"
 _COUNTED = "(counted)"
 
@@ -31,8 +29,9 @@ def table1(results: Results) -> Table:
     for config, asked in results.rows:
         row = Row(
             [results.label(config.method, config)],
-            _by_order(results, config, asked),
+            _by_order(results, config),
             _paper_key(results, config),
+            results.planned(config, *results.orders) if asked else [],
         )
         blocks.setdefault((config.method in PAPER_METHODS, config.method in REFERENCE_METHODS), []).append(
             row
@@ -51,11 +50,12 @@ def table1(results: Results) -> Table:
 
 def table2(results: Results) -> Table:
     groups: dict[tuple[int, int, str], list[Row]] = {}
-    overall = _overall(results, results.rows, slot=0)
-    for (config, _), entry in zip(results.rows, overall, strict=True):
+    overall = _overall(results, [config for config, _ in results.rows], slot=0)
+    for (config, asked), entry in zip(results.rows, overall, strict=True):
         group = _memory_group(results, config)
         labels = ["" if group in groups else group[2], results.label(config.method, config)]
-        groups.setdefault(group, []).append(Row(labels, [entry], _paper_key(results, config)))
+        planned = results.planned(config, *results.orders) if asked else []
+        groups.setdefault(group, []).append(Row(labels, [entry], _paper_key(results, config), planned))
     what = "Overall accuracy (%): mean ± standard deviation of the order means, each"
     table = _table(
         results,
@@ -66,7 +66,7 @@ def table2(results: Results) -> Table:
     )
     bold_the_best(table.rows)
     covered = {
-        tuple(order for order in results.orders if results.cell(config, order, want=False).runs)
+        tuple(order for order in results.orders if results.cell(config, order).runs)
         for config, _ in results.rows
     }
     covered.discard(())
@@ -101,6 +101,7 @@ def table3(results: Results) -> Table:
         ]
         for name, row in zip(LIMITED, rows, strict=True):
             full = results.cell(results.full(name), order)
+            row.planned += results.planned(results.full(name), order)
             for entry, task in zip(row.entries, [*results.benchmark.orders[order - 1], None], strict=True):
                 if entry.value is not None:
                     mean = full.mean(task)
@@ -121,7 +122,7 @@ def table3(results: Results) -> Table:
 def table4(results: Results) -> Table:
     blocks = [
         _memory_block(results, ("oml-er-limit", *MAML_CL), size, results.config)
-        for size in results.memory_sizes
+        for size in memory_sizes(results.grid)
     ]
     blocks.append(_memory_block(results, ("oml-er", *MAML_CL), "unlimited", results.config))
     what = "Accuracy (%) on order 1 for each memory size: mean"
@@ -148,8 +149,8 @@ def table5(results: Results) -> Table:
     table = _table(results, 5, what, ["Method", *_task_header(results, 1)], blocks)
     table.notes.insert(
         0,
-        f"The first two rows store {results.memory_sizes[1]} samples; the last two store all seen data. "
-        "Bold is the better of each pair.",
+        f"The first two rows store {memory_sizes(results.grid)[1]} samples; "
+        "the last two store all seen data. Bold is the better of each pair.",
     )
     return table
 
@@ -172,19 +173,18 @@ def table6(results: Results) -> Table:
 
 def table8(results: Results) -> Table:
     configs = {name: results.full(name, memory_size="auto") for name in FULL_SET_METHODS}
-    overall = _overall(
-        results, [(config, True) for config in configs.values()], slot=len(results.benchmark.orders)
-    )
+    overall = _overall(results, list(configs.values()), slot=len(results.benchmark.orders))
     rows = [
         Row(
             [results.label(name, config, "memory_size")],
-            [*_by_order(results, config, True, deviation=False), last],
+            [*_by_order(results, config, deviation=False), last],
             name,
+            results.planned(config, *results.orders),
         )
         for (name, config), last in zip(configs.items(), overall, strict=True)
     ]
     bold_the_best(rows)
-    size = results.memory_sizes[1]
+    size = memory_sizes(results.grid)[1]
     what = f"Accuracy (%) on the full training set, with {size} stored samples for every method: mean"
     return _table(
         results,
@@ -197,7 +197,7 @@ def table8(results: Results) -> Table:
 
 
 def table9(results: Results) -> Table:
-    blocks = [_memory_block(results, MAML_CL, size, results.full) for size in results.memory_sizes]
+    blocks = [_memory_block(results, MAML_CL, size, results.full) for size in memory_sizes(results.grid)]
     what = "Accuracy (%) on the full training set and order 1, for each memory size: mean"
     return _table(results, 9, what, ["Method", "Memory size", *_task_header(results, 1)], blocks, full=True)
 
@@ -254,10 +254,10 @@ def _competes(results: Results, config: Config | None) -> bool:
     return config is not None and results.methods[config.method].continual
 
 
-def _by_order(results: Results, config: Config | None, want: bool, deviation: bool = True) -> list[Entry]:
+def _by_order(results: Results, config: Config | None, deviation: bool = True) -> list[Entry]:
     entries = []
     for order in results.orders:
-        cell = results.cell(config, order, want)
+        cell = results.cell(config, order)
         text = (
             mean_and_deviation(cell.scores() if deviation else [fmean(cell.scores())]) if cell.runs else DASH
         )
@@ -267,15 +267,13 @@ def _by_order(results: Results, config: Config | None, want: bool, deviation: bo
     return entries
 
 
-def _overall(
-    results: Results, rows: list[tuple[Config, bool]] | list[tuple[Config | None, bool]], slot: int
-) -> list[Entry]:
+def _overall(results: Results, configs: Sequence[Config | None], slot: int) -> list[Entry]:
     every_order = range(1, len(results.benchmark.orders) + 1)
-    cells = [[results.cell(config, order, want) for order in every_order] for config, want in rows]
+    cells = [[results.cell(config, order) for order in every_order] for config in configs]
     # Orders differ in difficulty, so a row that lacks one cannot be the best.
     run_by_any = {index for row in cells for index, cell in enumerate(row) if cell.runs}
     entries = []
-    for (config, _), row in zip(rows, cells, strict=True):
+    for config, row in zip(configs, cells, strict=True):
         means = [mean for cell in row if (mean := cell.mean()) is not None]
         text = (mean_and_deviation(means) if means else DASH) + shortfall(row)
         competes = _competes(results, config) and len(means) == len(run_by_any)
@@ -292,11 +290,7 @@ def _memory_group(results: Results, config: Config) -> tuple[int, int, str]:
     if isinstance(size, int) and size:
         spare = size % results.data.classes
         return 1, size, f"{size:,} samples" + f" ({size - spare:,} if balanced)" * bool(spare)
-    peaks = [
-        run.result.memory_peak
-        for order in results.orders
-        for run in results.cell(config, order, want=False).runs
-    ]
+    peaks = [run.result.memory_peak for order in results.orders for run in results.cell(config, order).runs]
     if not peaks and size is None:
         return 5, 0, "Unknown"
     return (1, max(peaks), f"{max(peaks):,} samples {_COUNTED}") if any(peaks) else (3, 0, "No samples")
@@ -314,6 +308,7 @@ def _task_row(results: Results, labels: list[str], config: Config | None, order:
         labels,
         [Entry(text, mean, slot=slot) for slot, (text, mean) in enumerate(zip(texts, means, strict=True))],
         key,
+        results.planned(config, order),
     )
 
 

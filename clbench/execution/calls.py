@@ -1,0 +1,40 @@
+"""What workers are asked to do. Imports are inside, so that the process that asks needs no torch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from clbench.discovery.code import Source
+from clbench.execution.jobs import RunJob, RunStatus
+
+if TYPE_CHECKING:
+    from clbench.execution.method_checks import Check
+
+
+def describe(source: Source) -> dict[str, Any]:
+    from clbench.discovery.describe import describe
+
+    return describe(source)
+
+
+def execute(job: RunJob) -> RunStatus:
+    from clbench.execution.execute import execute
+
+    return execute(job)
+
+
+def check_method(job: RunJob) -> list["Check"]:
+    from clbench.execution.method_checks import check_method
+
+    return check_method(job)
+
+
+def count_tokens(folder: Path, texts: list[str]) -> list[int]:
+    from clbench.models.encoders import count_tokens
+
+    return count_tokens(folder, texts)
+
+
+def has_cuda() -> bool:
+    import torch
+
+    return torch.cuda.is_available()

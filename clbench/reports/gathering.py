@@ -1,0 +1,100 @@
+"""Gathering an experiment's current records for tables, and saying why any are missing."""
+
+from dataclasses import replace
+
+from clbench.planning.current import current_by_manifest, current_in, with_recorded
+from clbench.planning.experiment import Experiment
+from clbench.planning.grid import Grid, own_names
+from clbench.planning.request import Numbers, Overrides, parse_seeds
+from clbench.records.identity import Planned
+from clbench.records.store import Store, is_published
+from clbench.reports.paper.protocol import PROTOCOL_SEEDS
+from clbench.reports.results import Results
+from clbench.support.console import say
+from clbench.support.errors import InputError
+
+
+def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers) -> Results:
+    for key in experiment.grid.swept:
+        raise InputError(f"a table never mixes values of {key}; give --set {key} one value")
+    methods = experiment.request.methods
+    if not experiment.trains:
+        _point_to_other_runs(experiment)
+    if is_published(experiment.root):
+        results = published_results(experiment.store, experiment.overrides)
+        only = (
+            None
+            if methods == "all"
+            else [method.name for method in experiment.methods if method.name in results.methods]
+        )
+    else:
+        current, chosen = current_in(experiment), experiment.methods
+        records = [record for record in experiment.records if record in current]
+        results = Results(
+            benchmark=experiment.facts,
+            profile=experiment.profile,
+            data=experiment.data,
+            grid=experiment.grid,
+            full_size=experiment.full_size,
+            methods=with_recorded(experiment.catalog.methods, records),
+            records=records,
+            orders=[],
+            seeds=[],
+            unverified=[name for name in current.methods if name not in experiment.catalog.methods],
+        )
+        only = None if methods == "all" else [method.name for method in chosen]
+    results.grid.check(list(results.methods.values()))
+    return replace(results, only=only, orders=experiment.orders(orders), seeds=parse_seeds(seeds))
+
+
+def published_results(store: Store, overrides: Overrides | None = None) -> Results:
+    """From the folder alone: published figures stand whatever code and data are here now."""
+    records = store.load()
+    if not records:
+        raise InputError(f"{store.folder} holds no published records")
+    manifest = store.manifest(records)
+    current, data = current_by_manifest(manifest, records, None), manifest.data["test"]
+    defaults = manifest.defaults or records[-1].identity.config.settings
+    return Results(
+        benchmark=records[-1].benchmark,
+        profile=records[-1].profile,
+        data=data,
+        grid=Grid(defaults, overrides or {}, data.classes, own_names(current.methods.values())),
+        full_size=manifest.full_size,
+        methods=dict(current.methods),
+        records=[record for record in records if record in current],
+        orders=list(range(1, len(current.orders) + 1)),
+        seeds=list(range(PROTOCOL_SEEDS)),
+    )
+
+
+def _point_to_other_runs(experiment: Experiment) -> None:
+    """For a user who has left out --benchmark or --profile."""
+    others = [store for store in Store.all_under(experiment.root) if store != experiment.store]
+    if others and not experiment.records:
+        names = [store.folder.relative_to(experiment.root).as_posix() for store in others]
+        say(
+            f"{experiment.root} has runs only for: {', '.join(names)}. Choose with --benchmark and --profile."
+        )
+
+
+def explain_gaps(experiment: Experiment, results: Results, planned: list[Planned]) -> None:
+    """Says why a folder's runs are not in the tables just built."""
+    finished = {record.identity.place for record in results.records if record.outcome}
+    if not (missing := {(run.config.key, run.order, run.seed) for run in planned} - finished):
+        return
+    say(f"{len(missing)} run(s) are missing; `clbench tables --run` trains them.")
+    if outdated := missing & {
+        record.identity.place
+        for record in experiment.records
+        if record.outcome and record.identity.split == "test"
+    }:
+        say(f"{len(outdated)} of them are stored, but outdated: their code, data or encoder has changed.")
+    ours = results.grid.experiment
+    settings = [record.identity.config.settings for record in results.records]
+    others = {
+        " ".join(f"--set {key}={values[key] or 'all'}" for key in ours if values.get(key) != ours[key])
+        for values in settings
+    }
+    if others := others - {"", f"--set train_size={results.full_size}"}:
+        say(f"The folder also holds runs for: {'; '.join(sorted(others))}")
