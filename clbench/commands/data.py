@@ -18,7 +18,7 @@ def show_data(request: Request) -> str:
 
         def count_tokens(texts: list[str]) -> list[int]:
             # Cached, since loading a tokenizer takes seconds.
-            weights = experiment.weights(settings.encoder)
+            weights = experiment.encoders.fetch(settings.encoder)
             count = partial(sweep.pool.ask, calls.count_tokens, weights.folder, texts)
             return list(cached_json("lengths", [weights.fingerprint, texts], lambda: count().unwrap()))
 

@@ -71,6 +71,11 @@ def code_hash(trees: dict[Path, ast.Module]) -> str:
     return digest([_shape(trees[main]), sorted((path.stem, digest(_shape(trees[path]))) for path in helpers)])
 
 
+def attributes_read(trees: dict[Path, ast.Module]) -> set[str]:
+    nodes = (node for tree in trees.values() for node in ast.walk(tree))
+    return {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)}
+
+
 def _shape(node: Any) -> Any:
     """Unlike ast.dump, the same on every Python version: fields that are empty are left out."""
     if isinstance(node, list):

@@ -1,5 +1,6 @@
 """Reading the methods out of one file. Runs in a worker."""
 
+import ast
 import difflib
 import inspect
 import traceback
@@ -11,12 +12,21 @@ from typing import Any
 import torch
 from pydantic import PydanticUserError, TypeAdapter
 
-from clbench.discovery.code import Source, code_hash
+from clbench.discovery.code import Source, attributes_read, code_hash
 from clbench.discovery.loading import import_source
 from clbench.discovery.method import Method, is_settable, parse_option
 from clbench.models.classifier import Classifier
-from clbench.records.settings import FULL_SIZE, LATER_DEFAULTS, PROFILES, MemorySize, Settings, make_settings
+from clbench.records.settings import (
+    FULL_SIZE,
+    LATER_DEFAULTS,
+    PROFILES,
+    VARIANT_KEYS,
+    MemorySize,
+    Settings,
+    make_settings,
+)
 from clbench.support.errors import InputError
+from clbench.training.declarations import declared, has_hook
 from clbench.training.meta import MetaStrategy
 from clbench.training.plugin_rules import hooks_of
 from clbench.training.strategy import Strategy
@@ -45,7 +55,7 @@ def describe(source: Source) -> dict[str, Any]:
                 (node.lineno for node in trees[source.path].body if getattr(node, "name", "") == key), 1
             )
             if "name" in vars(method):
-                methods[method] = _method(method, key, source, code_hash(trees)).model_dump(mode="json")
+                methods[method] = _method(method, key, source, trees).model_dump(mode="json")
             elif not any(other is not method and issubclass(other, method) for other in classes.values()):
                 unnamed.append([line, key])
         return {"methods": list(methods.values()), "unnamed": unnamed}
@@ -62,7 +72,7 @@ def locate(error: BaseException, files: list[Path], line: int) -> list[Any]:
     return [*place, str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"]
 
 
-def _method(method: type[Strategy], class_name: str, source: Source, code: str) -> Method:
+def _method(method: type[Strategy], class_name: str, source: Source, trees: dict[Path, ast.Module]) -> Method:
     name = method.name
     if (
         not isinstance(name, str)
@@ -83,7 +93,7 @@ def _method(method: type[Strategy], class_name: str, source: Source, code: str) 
     described = Method(
         name=name,
         label=vars(method).get("label") or name,
-        code=code,
+        code=code_hash(trees),
         continual=method.continual,
         episodic=issubclass(method, MetaStrategy),
         defaults={key: getattr(method, key) for key in schemas},
@@ -91,11 +101,25 @@ def _method(method: type[Strategy], class_name: str, source: Source, code: str) 
         class_name=class_name,
         summary=inspect.cleandoc(method.__doc__ or "").partition("\n")[0],
         sparse_replay=method.sparse_replay,
-        adapts_encoder=issubclass(method, MetaStrategy) and method.adapts != "head",
+        adapts_encoder=issubclass(method, MetaStrategy)
+        and (method.adapts != "head" or has_hook(method, "inner_weights")),
+        rates=_rates(method, attributes_read(trees)),
+        **declared(method)._asdict(),
         schemas=schemas,
     )
     defaults = {key: parse_option(described, key, value) for key, value in described.defaults.items()}
     return described.model_copy(update={"defaults": defaults})
+
+
+def _rates(method: type[Strategy], read: set[str]) -> list[str]:
+    has_adam = method.build_optimizer is Strategy.build_optimizer or "build_optimizer" in read
+    steps = method.training_step is Strategy.training_step or read & {
+        "training_step",
+        "optimizer",
+        "optimizer_step",
+    }
+    uses = {"lr": (has_adam and steps) or "lr" in read, "inner_lr": issubclass(method, MetaStrategy)}
+    return [rate for rate, is_used in uses.items() if is_used]
 
 
 def _refuse_misspelt_overrides(method: type[Strategy]) -> None:
@@ -122,7 +146,11 @@ def _schemas(method: type[Strategy]) -> dict[str, dict[str, Any]]:
         if hasattr(method, key) and key not in LATER_DEFAULTS:
             raise InputError(
                 f"'{key}' is a setting of the harness, so {method.__name__}.{key} would have no effect: "
-                f"rename it, or use --set {method.name}.{key}=..."
+                + (
+                    f"give it in the class line, as in `class {method.__name__}(Strategy, {key}=...)`"
+                    if key in VARIANT_KEYS
+                    else f"rename it, or use --set {key}=..."
+                )
             )
     schemas = {}
     for key, hint in hints.items():

@@ -18,6 +18,9 @@ class Method(MethodFacts):
     class_name: str
     summary: str
     sparse_replay: bool
+    needs_fine_tuning: bool
+    # Which of `lr` and `inner_lr` can have an effect on it.
+    rates: list[str]
     # Each setting's type, as JSON Schema.
     schemas: dict[str, dict[str, Any]]
 

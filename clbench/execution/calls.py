@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from clbench.discovery.code import Source
 from clbench.execution.jobs import RunJob, RunStatus
+from clbench.models.pooling import Traits
 
 if TYPE_CHECKING:
     from clbench.execution.method_checks import Check
@@ -32,6 +33,12 @@ def count_tokens(folder: Path, texts: list[str]) -> list[int]:
     from clbench.models.encoders import count_tokens
 
     return count_tokens(folder, texts)
+
+
+def examine(folder: Path) -> Traits:
+    from clbench.models.encoders import examine
+
+    return examine(folder)
 
 
 def has_cuda() -> bool:

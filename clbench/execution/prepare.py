@@ -19,23 +19,13 @@ from clbench.support.console import progress, warn
 from clbench.support.errors import InputError
 from clbench.support.files import cache_dir, digest, read_cached, read_json, write_text
 
-_INPUT_KEYS = (
-    "encoder",
-    "frozen",
-    "max_tokens",
-    "train_size",
-    "test_size",
-    "sample_seed",
-    "validation_share",
-)
-
 
 def prepare_jobs(
     experiment: Experiment, pool: Pool, runs: list[Planned], tensorboard: bool = False
 ) -> list[RunJob]:
     groups: dict[str, list[Planned]] = {}
     for run in runs:
-        groups.setdefault(digest([run.config.settings[key] for key in _INPUT_KEYS]), []).append(run)
+        groups.setdefault(run.config.inputs_key, []).append(run)
     settings = {key: make_settings(group[0].config.settings) for key, group in groups.items()}
     # Every sample is drawn first, so that a bad size is refused before any long work.
     samples = {key: experiment.corpus.sample(settings[key]) for key in groups}
@@ -52,7 +42,7 @@ def prepare_jobs(
             )
             for task in samples[key]
         }
-        folder = experiment.weights(settings[key].encoder).folder
+        folder = experiment.encoders.fetch(settings[key].encoder).folder
         for run in group:
             method = experiment.catalog.methods[run.config.method]
             spec = RunSpec(
@@ -80,7 +70,7 @@ def prepare_jobs(
 def build_inputs(
     experiment: Experiment, pool: Pool, settings: Settings, sample: list[TaskTexts]
 ) -> tuple[TaskInputs, ...]:
-    weights, devices = experiment.weights(settings.encoder), experiment.devices
+    weights, devices = experiment.encoders.fetch(settings.encoder), experiment.devices
     longest = read_json(weights.folder / "config.json").get("max_position_embeddings", settings.max_tokens)
     if settings.max_tokens > longest:
         raise InputError(f"{settings.encoder} reads at most {longest} tokens; use --set max_tokens={longest}")

@@ -86,7 +86,9 @@ def open_sweep(
             raise InputError("on Slurm, ask for GPUs with --gpus N instead of --device")
         request = replace(request, device="cpu", remote_gpus=execution.slurm.gpus > 0)
     with Pool() as pool:
-        experiment = Experiment(request, trains, describer(pool))
+        experiment = Experiment(
+            request, trains, describer(pool), lambda folder: pool.ask(calls.examine, folder).unwrap()
+        )
         if announce:
             experiment.announce()
         yield Sweep(experiment, pool, execution)

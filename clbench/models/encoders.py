@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 import transformers
 from numpy.typing import NDArray
 
 from clbench.models.generic import GenericEncoder
 from clbench.models.packed.encoder import PackedEncoder, can_pack
+from clbench.models.pooling import Traits
 from clbench.models.tokens import PADDING
 from clbench.support.errors import InputError
 
@@ -66,3 +68,16 @@ def tokenize(folder: Path, texts: list[str], max_tokens: int) -> NDArray[np.int3
 
 def count_tokens(folder: Path, texts: list[str]) -> list[int]:
     return [len(ids) for ids in load_tokenizer(folder)(texts, verbose=False)["input_ids"]]
+
+
+def examine(folder: Path) -> Traits:
+    """By trying the model, since configurations say neither in a common way."""
+    model = load_transformer(folder)
+    with torch.no_grad():
+        first, second = model(input_ids=torch.tensor([[5, 6, 7], [5, 8, 9]])).last_hidden_state[:, 0]
+    most = getattr(model.config, "max_position_embeddings", None)
+    positions = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    if most and (padding := getattr(positions, "padding_idx", None)) is not None:
+        # RoBERTa and its kin count positions from after the padding's.
+        most -= padding + 1
+    return Traits(torch.allclose(first, second, rtol=1e-5, atol=1e-6), most if most and most > 0 else None)

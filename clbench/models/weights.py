@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from clbench.support.console import say
+from clbench.support.console import say, warn
 from clbench.support.errors import InputError
 from clbench.support.files import cached_json, digest, file_hash, stamp
 from clbench.support.network import require_reachable
@@ -21,6 +21,8 @@ _DESCRIPTIONS = [
     "spm.model",
     "sentencepiece.bpe.model",
 ]
+# Where a sentence-transformers model says how it pools.
+_POOLING = "*_Pooling/config.json"
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
 
 
@@ -60,13 +62,38 @@ def fetch_weights(encoder: str) -> Weights:
     try:
         require_reachable(f"{constants.ENDPOINT}/api/models/{encoder}")
         for pattern in _WEIGHTS:
-            wanted = [*_DESCRIPTIONS, pattern, f"{pattern}.index.json"]
+            wanted = [*_DESCRIPTIONS, _POOLING, pattern, f"{pattern}.index.json"]
             if weights := _fingerprinted(Path(snapshot_download(encoder, allow_patterns=wanted))):
                 return weights
     except Exception as error:  # The Hub client's errors share no base class.
         reason = str(error).strip().split("\n")[0]
         raise InputError(f"cannot download the encoder '{encoder}' ({reason}). {advice}") from error
     raise InputError(f"the encoder '{encoder}' has no PyTorch weights or no tokenizer. {advice}")
+
+
+def pooling_file(folder: Path) -> Path | None:
+    return next(folder.glob(_POOLING), None)
+
+
+def fetch_pooling_file(encoder: str, weights: Weights) -> None:
+    """Asks the Hub once for each model, since another client may have left the file out of the cache."""
+
+    def fetch() -> bool:
+        from huggingface_hub import constants, snapshot_download
+
+        require_reachable(f"{constants.ENDPOINT}/api/models/{encoder}")
+        snapshot_download(encoder, revision=weights.folder.name, allow_patterns=_POOLING)
+        return True
+
+    if Path(encoder).is_dir() or pooling_file(weights.folder):
+        return
+    try:
+        cached_json("pooling", str(weights.folder), fetch)
+    except Exception as error:  # The Hub client's errors share no base class.
+        warn(
+            f"cannot ask the Hub whether {encoder} prescribes a pooling ({type(error).__name__}), "
+            "so none is assumed; if it does, choose it with --set pooling=..."
+        )
 
 
 def _fingerprinted(folder: Path) -> Weights | None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from clbench.discovery.groups import table_position
 from clbench.planning.experiment import Experiment
+from clbench.records.identity import Config
 from clbench.records.record import MethodFacts, Record
-from clbench.records.settings import ENGINE_VERSION
+from clbench.records.settings import ENGINE_VERSION, Value
 from clbench.records.store import Manifest
 
 
@@ -18,6 +19,7 @@ class Current:
     # By split.
     data: Mapping[str, str]
     encoder: Callable[[str], str | None]
+    revisions: Callable[[Config, str], dict[str, Value]]
     orders: list[list[str]]
     # None for published records, which stand whatever code made them.
     engine: int | None
@@ -32,6 +34,7 @@ class Current:
             and run.data == self.data.get(run.split)
             and run.encoder == self.encoder(str(run.config.settings["encoder"]))
             and self.orders[run.order - 1 : run.order] == [run.tasks]
+            and run.revisions == self.revisions(run.config, run.split)
         )
 
 
@@ -44,7 +47,14 @@ def with_recorded(found: Mapping[str, MethodFacts], records: list[Record]) -> di
 def current_in(experiment: Experiment) -> Current:
     methods = with_recorded(experiment.catalog.methods, experiment.records)
     data = {str(experiment.split): experiment.data.fingerprint}
-    return Current(methods, data, experiment.encoder_fingerprint, experiment.facts.orders, ENGINE_VERSION)
+    return Current(
+        methods,
+        data,
+        experiment.encoder_fingerprint,
+        lambda config, _: experiment.revisions(config),
+        experiment.facts.orders,
+        ENGINE_VERSION,
+    )
 
 
 def current_by_manifest(
@@ -56,6 +66,7 @@ def current_by_manifest(
         with_recorded(found or {}, records),
         data,
         manifest.encoders.get,
+        manifest.revisions_of,
         records[-1].benchmark.orders,
         engine,
     )

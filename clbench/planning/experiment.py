@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal
 
 from clbench.data.corpus import Corpus
 from clbench.data.spec import benchmark_path, load_benchmark
 from clbench.discovery.finding import Catalog, Describer, discover
 from clbench.discovery.method import Method
-from clbench.models.weights import Weights, fetch_weights, find_weights, public_name
+from clbench.models.pooling import Examiner, usual_pooling
+from clbench.models.weights import public_name
 from clbench.planning.devices import choose_devices
-from clbench.planning.grid import Grid, own_names
+from clbench.planning.encoders import Encoders
+from clbench.planning.grid import Grid, make_grid, own_names
 from clbench.planning.request import (
     DEFAULT_BENCHMARK,
     Numbers,
@@ -20,9 +21,9 @@ from clbench.planning.request import (
     parse_seeds,
     profile_name,
 )
-from clbench.records.identity import Identity, Planned, ScoredSplit
+from clbench.records.identity import Config, Identity, Planned, ScoredSplit
 from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
-from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, LATER_DEFAULTS, PROFILES, make_settings
+from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, LATER_DEFAULTS, PROFILES, Value, make_settings
 from clbench.records.store import Manifest, Store, is_published, results_root
 from clbench.support.console import say, warn
 from clbench.support.errors import InputError
@@ -30,7 +31,7 @@ from clbench.support.machine import gpu_count
 
 
 class Experiment:
-    def __init__(self, request: Request, trains: bool, describe: Describer) -> None:
+    def __init__(self, request: Request, trains: bool, describe: Describer, examine: Examiner) -> None:
         """One that only reads downloads nothing, and takes what it cannot see from the manifest."""
         self.request, self.trains = request, trains
         self.profile = profile_name(request.profile)
@@ -44,8 +45,8 @@ class Experiment:
         self.store = Store.under(self.root, self.benchmark.name, self.profile)
         folder = benchmark_path(request.benchmark or DEFAULT_BENCHMARK).parent
         self.corpus = Corpus(self.benchmark, folder, request.data_folder, request.validation)
-        self._describe = describe
-        self._fingerprints: dict[str, str] = {}
+        self._describe, self._examine = describe, examine
+        self._revisions: dict[str, dict[str, Value]] = {}
         self._read_settings()
 
     def _read_settings(self) -> None:
@@ -57,17 +58,10 @@ class Experiment:
         ):
             raise InputError(f"bad setting {FULL_SIZE}: it must be one whole number above 0")
         self.full_size = None if full_size[0] is None else int(full_size[0])
-        encoders = [
-            str(Path(str(name)).expanduser()) if str(name).startswith("~") else str(name)
-            for name in overrides.get("encoder", [given["encoder"]])
-        ]
-        self._encoders = {public_name(name): name for name in encoders}
-        if len(self._encoders) < len(set(encoders)):
-            raise InputError(
-                "two encoder folders have the same name; rename one, so that tables can tell them apart"
-            )
+        names = [str(name) for name in overrides.get("encoder", [given["encoder"]])]
+        self.encoders = Encoders(names, self.trains, self._examine)
         if "encoder" in overrides:
-            overrides["encoder"] = list(self._encoders)
+            overrides["encoder"] = [*self.encoders.names]
         self.defaults = make_settings(given | {"encoder": public_name(str(given["encoder"]))}).model_dump()
         self.overrides = overrides
         choices = overrides.get("frozen", [self.defaults["frozen"]])
@@ -88,7 +82,7 @@ class Experiment:
         )
         split = ", validation split" if self.request.validation else ""
         say(
-            f"Profile {self.profile}, encoder {', '.join(self._encoders)}, "
+            f"Profile {self.profile}, encoder {', '.join(self.encoders.names)}, "
             f"benchmark {self.benchmark.name}{data}{split}{hint}"
         )
 
@@ -106,7 +100,16 @@ class Experiment:
     @cached_property
     def methods(self) -> list[Method]:
         """Those that were asked for."""
-        return self.catalog.select(self.request.methods)
+        chosen = self.catalog.select(self.request.methods)
+        unfit = [method.name for method in chosen if method.needs_fine_tuning and self.is_frozen]
+        given = self.request.methods
+        named = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+        for name in unfit:
+            if name in named:
+                raise InputError(f"{name} needs a fine-tuned encoder; use --profile small or paper")
+        if unfit:
+            say(f"Skipped, because the encoder is frozen: {', '.join(unfit)}. Use --profile small or paper.")
+        return [method for method in chosen if method.name not in unfit]
 
     @cached_property
     def records(self) -> list[Record]:
@@ -161,19 +164,29 @@ class Experiment:
     def _grid(self, classes: int) -> Grid:
         # Methods are looked for only where a name is in doubt.
         in_doubt = self.overrides.keys() & LATER_DEFAULTS
-        return Grid(self.defaults, self.overrides, classes, own_names(self.methods if in_doubt else []))
-
-    def weights(self, encoder: str) -> Weights:
-        return fetch_weights(self._encoders.get(encoder, encoder))
+        return make_grid(
+            self.request,
+            self.store,
+            self.defaults,
+            self.overrides,
+            classes,
+            own_names(self.methods if in_doubt else []),
+        )
 
     def encoder_fingerprint(self, encoder: str) -> str:
-        known = self._fingerprints
-        if encoder not in known:
-            weights = (
-                self.weights(encoder) if self.trains else find_weights(self._encoders.get(encoder, encoder))
-            )
-            known[encoder] = weights.fingerprint if weights else self.manifest.encoders.get(encoder, "")
-        return known[encoder]
+        weights = self.encoders.find(encoder)
+        return weights.fingerprint if weights else self.manifest.encoders.get(encoder, "")
+
+    def revisions(self, config: Config) -> dict[str, Value]:
+        """Where today's rules give a run other inputs than format 1's did, which outdates it."""
+        key = f"{self.split}/{config.inputs_key}"
+        if key not in self._revisions:
+            settings, found = make_settings(config.settings), dict(self.manifest.revisions.get(key, {}))
+            if settings.pooling == "auto" and self.encoders.find(settings.encoder):
+                pooling = self.encoders.pooling(settings)
+                found["pooling"] = None if pooling == usual_pooling(settings.frozen) else pooling
+            self._revisions[key] = {name: value for name, value in found.items() if value}
+        return self._revisions[key]
 
     def check_overrides(self, methods: Sequence[MethodFacts]) -> None:
         """Refuses a typo without the real number of classes, so before the data is read or downloaded."""
@@ -201,6 +214,7 @@ class Experiment:
             encoder=self.encoder_fingerprint(str(run.config.settings["encoder"])),
             code=code or self.catalog.methods[run.config.method].code,
             engine=ENGINE_VERSION,
+            revisions=self.revisions(run.config),
         )
 
     def missing(self, runs: Iterable[Planned]) -> list[Planned]:
@@ -222,6 +236,9 @@ class Experiment:
             "full_size": self.full_size,
             "data": self.manifest.data | {self.split: self.data},
             "encoders": self.manifest.encoders
-            | {name: self.encoder_fingerprint(name) for name in self._encoders},
+            | {name: self.encoder_fingerprint(name) for name in self.encoders.names},
+            "revisions": {
+                key: found for key, found in (self.manifest.revisions | self._revisions).items() if found
+            },
         }
         self.store.save_manifest(self.manifest.model_copy(update=update))

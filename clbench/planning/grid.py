@@ -9,7 +9,7 @@ from typing import Any
 from clbench.discovery.groups import PAPER_METHODS, REFERENCE_METHODS
 from clbench.discovery.method import parse_option
 from clbench.models.weights import public_name
-from clbench.planning.request import Overrides
+from clbench.planning.request import Overrides, Request
 from clbench.records.identity import Config
 from clbench.records.record import MethodFacts
 from clbench.records.settings import (
@@ -23,6 +23,7 @@ from clbench.records.settings import (
     Value,
     make_settings,
 )
+from clbench.records.store import Store
 from clbench.support.errors import InputError, unknown
 
 
@@ -100,7 +101,7 @@ class Grid:
     def variant(self, method: MethodFacts, config: Config) -> dict[str, Value]:
         """What sets a row apart from the method's default row."""
         options, values = self._options(method, {}), config.values
-        defaults = options | {key: self.defaults[key] for key in VARIANT_KEYS} | options
+        defaults = options | {key: self.defaults[key] for key in VARIANT_KEYS} | method.settings | options
         return {key: values[key] for key, default in defaults.items() if values.get(key, default) != default}
 
     def differences(self, method: MethodFacts, config: Config) -> str:
@@ -129,7 +130,7 @@ class Grid:
 
     def _build(self, method: MethodFacts, values: dict[str, Any]) -> Config:
         harness = {key: value for key, value in values.items() if key not in method.defaults}
-        settings = make_settings(self.defaults | self.experiment | harness)
+        settings = make_settings(self.defaults | self.experiment | method.settings | harness)
         if settings.frozen and settings.precision != "fp32":
             raise InputError(
                 "a frozen encoder's runs are always fp32; leave precision out, or use --profile small"
@@ -150,6 +151,17 @@ class Grid:
         elif options.get("memory_size", 0) is None:
             options["memory_size"] = "unlimited"
         return options
+
+
+def make_grid(
+    request: Request,
+    store: Store,
+    defaults: dict[str, Any],
+    overrides: Overrides,
+    classes: int,
+    shadowed: frozenset[str],
+) -> Grid:
+    return Grid(defaults, overrides, classes, shadowed)
 
 
 def own_names(methods: Iterable[MethodFacts]) -> frozenset[str]:

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from clbench.records.settings import StoredSettings, Value
+from clbench.records.formats import added_later
+from clbench.records.settings import INPUT_KEYS, StoredSettings, Value
 from clbench.support.files import digest
 
 ScoredSplit = Literal["test", "validation"]
@@ -22,6 +23,11 @@ class Config(BaseModel):
     @cached_property
     def key(self) -> str:
         return json.dumps([self.method, self.settings, self.options], sort_keys=True)
+
+    @cached_property
+    def inputs_key(self) -> str:
+        """Equal for runs that are given the same inputs."""
+        return digest([self.settings[key] for key in INPUT_KEYS])
 
     @property
     def values(self) -> dict[str, Value]:
@@ -50,6 +56,8 @@ class Identity(BaseModel):
     encoder: str
     code: str
     engine: int
+    # Corrections that changed this run's inputs, such as another pooling for `auto`.
+    revisions: dict[str, Value] = added_later({})
 
     @property
     def place(self) -> tuple[str, int, int]:

@@ -21,12 +21,22 @@ class MethodFacts(BaseModel):
     defaults: dict[str, Value]
     # Whether its inner steps move more than the head.
     adapts_encoder: bool = added_later(False)
+    # Its own defaults for the harness's settings.
+    settings: dict[str, Value] = added_later({})
+    uses_task_identity: bool = added_later(False)
+
+    @property
+    def competes(self) -> bool:
+        """Whether it solves the same problem as the others, and so may be called the best."""
+        return self.continual and not self.uses_task_identity
 
 
 class BenchmarkFacts(BaseModel):
     name: str
     description: str
     synthetic: bool
+    # Whether one set of examples is split by class, so that each order has other tasks.
+    is_split: bool = added_later(False)
     # Each task's name and its title in tables.
     tasks: dict[str, str]
     orders: list[list[str]]
@@ -78,6 +88,8 @@ class Outcome(BaseModel):
     unigrams: dict[int, dict[int, int]] = {}
     seconds: float
     peak_memory_mb: int = 0
+    # Of a class split: the accuracy over all test examples, which is then the run's score.
+    overall: FiniteFloat | None = added_later(None)
 
     @property
     def measures(self) -> dict[str, Any]:
@@ -86,7 +98,7 @@ class Outcome(BaseModel):
 
     @property
     def average(self) -> float:
-        return sum(self.accuracy.values()) / len(self.accuracy)
+        return sum(self.accuracy.values()) / len(self.accuracy) if self.overall is None else self.overall
 
 
 class Record(RunSpec):

@@ -68,6 +68,9 @@ class Settings(_Format1Settings):
     A new setting goes here. Its default must give the results that came out before it existed.
     """
 
+    pooling: Literal["auto", "pooler", "first", "last", "mean"] = "auto"
+    epochs: Variant[int] = Field(1, ge=1)
+
     @model_validator(mode="after")
     def _interval_holds_a_batch(self) -> Self:
         if self.replay_interval < self.batch_size:
@@ -95,6 +98,17 @@ LATER_DEFAULTS: dict[str, Value] = {
     if key not in _Format1Settings.model_fields
 }
 VARIANT_KEYS = tuple(key for key, field in Settings.model_fields.items() if _VARIANT in field.metadata)
+# What decides the inputs that a model is given.
+INPUT_KEYS = (
+    "encoder",
+    "frozen",
+    "pooling",
+    "max_tokens",
+    "train_size",
+    "test_size",
+    "sample_seed",
+    "validation_share",
+)
 EPISODE_KEYS = ("inner_lr", "support_batches")
 EXPERIMENT_KEYS = tuple(key for key in Settings.model_fields if key not in VARIANT_KEYS)
 # Not a setting of a run: it is the train_size of the runs behind Table 3's brackets.

@@ -9,10 +9,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from clbench.records.formats import FORMAT_VERSION, read_versioned
-from clbench.records.identity import Identity
+from clbench.records.formats import FORMAT_VERSION, added_later, read_versioned
+from clbench.records.identity import Config, Identity
 from clbench.records.record import DataFacts, Record, RunSpec, read_record
-from clbench.records.settings import StoredSettings
+from clbench.records.settings import StoredSettings, Value
 from clbench.support.console import warn
 from clbench.support.errors import InputError
 from clbench.support.files import remove_partial, safe_name, write_text
@@ -41,6 +41,11 @@ class Manifest(BaseModel):
     # By split, and by encoder name.
     data: dict[str, DataFacts] = {}
     encoders: dict[str, str] = {}
+    # By split and `Config.inputs_key`, as in "test/KEY".
+    revisions: dict[str, dict[str, Value]] = added_later({})
+
+    def revisions_of(self, config: Config, split: str) -> dict[str, Value]:
+        return self.revisions.get(f"{split}/{config.inputs_key}", {})
 
 
 @dataclass(frozen=True)
@@ -167,7 +172,13 @@ class Store:
         encoders = {
             str(record.identity.config.settings["encoder"]): record.identity.encoder for record in records
         }
-        return stored.model_copy(update={"data": data | stored.data, "encoders": encoders | stored.encoders})
+        revisions = {
+            f"{run.split}/{run.config.inputs_key}": run.revisions
+            for record in records
+            if (run := record.identity).revisions
+        }
+        known = {"data": data, "encoders": encoders, "revisions": revisions}
+        return stored.model_copy(update={key: values | getattr(stored, key) for key, values in known.items()})
 
     def save_manifest(self, manifest: Manifest) -> None:
         write_text(self.folder / "manifest.json", manifest.model_dump_json(indent=1) + "\n")

@@ -30,13 +30,20 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers) -
     else:
         current, chosen = current_in(experiment), experiment.methods
         records = [record for record in experiment.records if record in current]
+        # Those that the profile does not suit have no rows.
+        skipped = (
+            experiment.catalog.methods.keys() - {method.name for method in chosen}
+            if methods == "all"
+            else set()
+        )
+        known = with_recorded(experiment.catalog.methods, records)
         results = Results(
             benchmark=experiment.facts,
             profile=experiment.profile,
             data=experiment.data,
             grid=experiment.grid,
             full_size=experiment.full_size,
-            methods=with_recorded(experiment.catalog.methods, records),
+            methods={name: method for name, method in known.items() if name not in skipped},
             records=records,
             orders=[],
             seeds=[],

@@ -92,7 +92,8 @@ class Results:
             if key not in shown_elsewhere
         }
         is_ambiguous = sum(other.label == method.label for other in self.methods.values()) > 1
-        return (name if is_ambiguous else method.label) + (f" ({show(differences)})" if differences else "")
+        marks = ", ".join(filter(None, ["given the task" * method.uses_task_identity, show(differences)]))
+        return (name if is_ambiguous else method.label) + (f" ({marks})" if marks else "")
 
     @property
     def labelled_rows(self) -> list[tuple[str, Config]]:

@@ -18,6 +18,7 @@ from clbench.models.tokens import on_host, to_device
 from clbench.records.settings import Settings
 from clbench.support.errors import InputError
 from clbench.training.attributes import Transient
+from clbench.training.declarations import declare
 from clbench.training.memory import Memory
 from clbench.training.plugin_rules import check_plugin, hooks_of
 from clbench.training.stream import Experience, Task
@@ -63,6 +64,10 @@ class Strategy(SupervisedTemplate):
     _eval_streams: Transient[Any]
     # None only where `build_optimizer` says so.
     optimizer: Any
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__()
+        declare(cls, keywords)
 
     def __init__(
         self,

@@ -239,6 +239,11 @@ def _row_notes(results: Results) -> list[str]:
         for method in methods
         if not method.continual
     ]
+    notes += [
+        f"{method.label} is told each test example's task, which the others are not, so it is never bold."
+        for method in methods
+        if method.uses_task_identity
+    ]
     return notes + [
         f"The file of {method.label} was not found, so its latest runs are shown as they are."
         for method in methods
@@ -251,7 +256,7 @@ def _paper_key(results: Results, config: Config) -> str:
 
 
 def _competes(results: Results, config: Config | None) -> bool:
-    return config is not None and results.methods[config.method].continual
+    return config is not None and results.methods[config.method].competes
 
 
 def _by_order(results: Results, config: Config | None, deviation: bool = True) -> list[Entry]:
