@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from clbench.models.tokens import on_host, to_device
     from clbench.records.settings import MemorySize
     from clbench.support.errors import InputError, SweepError
+    from clbench.training.context import context
+    from clbench.training.declarations import hook
     from clbench.training.memory import StoreStream
     from clbench.training.meta import MetaStrategy
     from clbench.training.strategy import Strategy
@@ -21,6 +23,8 @@ __all__ = [
     "Strategy",
     "SweepError",
     "Task",
+    "context",
+    "hook",
     "load_results",
     "on_host",
     "run",
@@ -36,6 +40,8 @@ _HOMES = {
     "Strategy": "training.strategy",
     "SweepError": "support.errors",
     "Task": "training.stream",
+    "context": "training.context",
+    "hook": "training.declarations",
     "load_results": "api",
     "on_host": "models.tokens",
     "run": "api",

@@ -1,9 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Exit, Option, Typer
 
-from clbench.cli.options import MethodsDir, Set
+from clbench.cli.options import Data, MethodsDir, Profile, Set, make_request
 
 app = Typer(rich_markup_mode=None)
 
@@ -45,15 +46,20 @@ def test(
     name: Annotated[str, Argument(help="A method, several with commas, or all.")],
     methods_dir: MethodsDir = None,
     assignments: Set = None,
+    profile: Profile = None,
+    benchmark: Annotated[
+        str | None, Option(metavar="NAME", help="A slice of it is used: demo by default.")
+    ] = None,
+    data: Data = None,
 ) -> None:
-    """Check that a method learns, repeats, keeps to its budget and does not learn from test rows."""
+    """Check that a method learns, repeats, resumes, and is scored on the model that it trains."""
     from clbench.commands.methods import try_methods
-    from clbench.planning.request import parse_overrides
 
+    request = make_request(
+        profile or "quick", benchmark, data, None, assignments, [*context.obj, *(methods_dir or [])]
+    )
     passed = []
-    for method, checks in try_methods(
-        name, [*context.obj, *(methods_dir or [])], parse_overrides(assignments or [])
-    ):
+    for method, checks in try_methods(replace(request, methods=name)):
         for check, ok, seen in checks:
             print(f"{'ok    ' if ok else 'FAILED'} {method} {check}: {seen}")
             passed.append(ok)

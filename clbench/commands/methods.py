@@ -1,8 +1,10 @@
 """`clbench methods`: listing methods, and trying them out on a small slice of `demo`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from clbench.data.spec import load_benchmark
 from clbench.discovery.code import short_path
 from clbench.discovery.finding import Catalog, discover
 from clbench.discovery.method import describe_type
@@ -16,12 +18,17 @@ from clbench.support.machine import usable_cores
 _SMALL: Overrides = {"train_size": [1000], "test_size": [250], "replay_interval": [600]}
 
 
-def try_methods(
-    names: str, folders: Sequence[Path], overrides: Overrides
-) -> Iterator[tuple[str, list[tuple[str, bool, str]]]]:
-    """Yields each method's title and checks. Nothing is stored."""
-    request = Request(
-        "demo", "quick", overrides=_SMALL | overrides, methods_dirs=folders, device="cpu", methods=names
+def try_methods(request: Request) -> Iterator[tuple[str, list[tuple[str, bool, str]]]]:
+    """Yields each method's name and checks, on `demo` by default. Nothing is stored."""
+    benchmark = load_benchmark(request.benchmark or "demo")
+    # A schedule of the benchmark's own stays, if it is shorter.
+    small = {
+        key: [min(value, benchmark.settings.get(key) or value)]
+        for key, (value,) in _SMALL.items()
+        if not isinstance(benchmark.settings.get(key), str)
+    }
+    request = replace(
+        request, benchmark=request.benchmark or "demo", overrides=small | request.overrides, device="cpu"
     )
     with open_sweep(request, Execution(min(usable_cores(), 4)), trains=True, announce=False) as sweep:
         jobs = sweep.prepare(sweep.experiment.plan(1, 0))

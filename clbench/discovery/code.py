@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from clbench.discovery.corrections import touches_corrected_behaviour
 from clbench.support.files import digest
 
 BUILT_IN_FOLDERS = {
@@ -24,6 +25,8 @@ class Source:
     root: Path
     # For an entry point: `package.module` or `package.module:Class`.
     entry_point: str | None = None
+    # Folders that it puts on sys.path.
+    added_roots: tuple[Path, ...] = ()
 
     def read(self) -> dict[Path, ast.Module]:
         """This file, then every helper that it imports, directly or not. Raises SyntaxError or OSError."""
@@ -55,6 +58,8 @@ class Source:
         # Beside an installed package lie all the other libraries, which are not part of the method.
         if top != "clbench" and (not self.entry_point or top == self.entry_point.split(":")[0].split(".")[0]):
             yield from _files_along(self.root, name)
+        for root in self.added_roots if top != "clbench" else ():
+            yield from _files_along(root, name)
 
 
 def _files_along(folder: Path, dotted: str) -> Iterator[Path]:
@@ -68,7 +73,8 @@ def _files_along(folder: Path, dotted: str) -> Iterator[Path]:
 
 def code_hash(trees: dict[Path, ast.Module]) -> str:
     main, *helpers = trees
-    return digest([_shape(trees[main]), sorted((path.stem, digest(_shape(trees[path]))) for path in helpers)])
+    shapes = [_shape(trees[main]), sorted((path.stem, digest(_shape(trees[path]))) for path in helpers)]
+    return digest(shapes + ["corrected"] * any(map(touches_corrected_behaviour, trees.values())))
 
 
 def attributes_read(trees: dict[Path, ast.Module]) -> set[str]:

@@ -13,7 +13,7 @@ import torch
 from pydantic import PydanticUserError, TypeAdapter
 
 from clbench.discovery.code import Source, attributes_read, code_hash
-from clbench.discovery.loading import import_source
+from clbench.discovery.loading import import_source, with_added_roots
 from clbench.discovery.method import Method, is_settable, parse_option
 from clbench.models.classifier import Classifier
 from clbench.records.settings import (
@@ -26,7 +26,8 @@ from clbench.records.settings import (
     make_settings,
 )
 from clbench.support.errors import InputError
-from clbench.training.declarations import declared, has_hook
+from clbench.support.files import file_hash
+from clbench.training.declarations import FLAGS, HOOK_NAMES, declared, has_hook
 from clbench.training.meta import MetaStrategy
 from clbench.training.plugin_rules import hooks_of
 from clbench.training.strategy import Strategy
@@ -37,9 +38,11 @@ def describe(source: Source) -> dict[str, Any]:
     files = [source.path]
     line = 1
     try:
+        files = list(source.read())
+        module = import_source(source)
+        source = with_added_roots(source)
         trees = source.read()
         files = list(trees)
-        module = import_source(source, files)
         wanted = (source.entry_point or "").partition(":")[2]
         found = {wanted: getattr(module, wanted)} if wanted else vars(module)
         classes = {
@@ -49,16 +52,22 @@ def describe(source: Source) -> dict[str, Any]:
             and issubclass(value, Strategy)
             and (wanted or value.__module__ == module.__name__)
         }
-        methods, unnamed = {}, []
+        methods, unnamed, notes = {}, [], []
         for key, method in classes.items():
             line = next(
                 (node.lineno for node in trees[source.path].body if getattr(node, "name", "") == key), 1
             )
             if "name" in vars(method):
                 methods[method] = _method(method, key, source, trees).model_dump(mode="json")
+                notes += _idle_names(method, attributes_read(trees))
             elif not any(other is not method and issubclass(other, method) for other in classes.values()):
                 unnamed.append([line, key])
-        return {"methods": list(methods.values()), "unnamed": unnamed}
+        return {
+            "methods": list(methods.values()),
+            "unnamed": unnamed,
+            "notes": notes,
+            "files": {str(path): file_hash(path) for path in files},
+        }
     except BaseException as error:  # A script may call sys.exit() as it is imported.
         return {"methods": [], "problem": locate(error, files, line)}
 
@@ -109,6 +118,20 @@ def _method(method: type[Strategy], class_name: str, source: Source, trees: dict
     )
     defaults = {key: parse_option(described, key, value) for key, value in described.defaults.items()}
     return described.model_copy(update={"defaults": defaults})
+
+
+def _idle_names(method: type[Strategy], read: set[str]) -> list[str]:
+    """Names that are the method's own, look like the harness's, and that its code never uses."""
+    advice = {key: f"use the setting {key}" for key in LATER_DEFAULTS}
+    advice |= {
+        key: f"write `class {method.__name__}(Strategy, {key}=...)`" for key in (*FLAGS, *VARIANT_KEYS)
+    }
+    advice |= {key: "mark it with @clbench.hook" for key in HOOK_NAMES if not has_hook(method, key)}
+    return [
+        f"{method.__name__}.{key} has no effect; to tell the harness, {text}"
+        for key, text in advice.items()
+        if hasattr(method, key) and key not in read
+    ]
 
 
 def _rates(method: type[Strategy], read: set[str]) -> list[str]:

@@ -82,6 +82,7 @@ def discover(folders: Sequence[Path], describe: Describer, retry_broken: bool = 
             )
             continue
         helpers.update(files[1:])
+        catalog.problems += [f"{short_path(source.path)}: {note}" for note in found["notes"]]
         unnamed += [(source.path, line, name) for line, name in found["unnamed"]]
         for method in found["methods"]:
             catalog._add(Method.model_validate(method))
@@ -106,10 +107,15 @@ def _description(
     path = cache_dir() / "methods" / f"{digest([str(source), contents])}.json"
     found = read_cached(path, read_json)
     # A broken file may have been mended from outside, by installing what it imports.
-    if found is None or ("problem" in found and retry_broken):
+    if found is None or ("problem" in found and retry_broken) or _has_changed(found.get("files", {})):
         found = describe(source)
         write_text(path, json.dumps(found))
     return dict(found)
+
+
+def _has_changed(hashes: dict[str, str]) -> bool:
+    """Helpers on a changed sys.path are known only from the last import."""
+    return any(not Path(path).is_file() or file_hash(Path(path)) != then for path, then in hashes.items())
 
 
 def _folder_sources(folders: Sequence[Path]) -> list[Source]:

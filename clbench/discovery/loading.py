@@ -1,9 +1,11 @@
-"""Importing a method's file. Runs in a worker."""
+"""Importing a method's file, in a process that has imported no other."""
 
 import importlib
 import importlib.util
 import sys
+import sysconfig
 import types
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +13,18 @@ from clbench.discovery.code import BUILT_IN_FOLDERS, Source, code_hash, short_pa
 from clbench.discovery.method import Method
 
 _PACKAGE = "_clbench_methods"
+_LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+# Where modules were looked for before any method was imported.
+_usual_folders: set[str] = set()
 
-_folder: Path | None = None
-_files: set[str] = set()
-_library_modules: set[str] = set()
 
-
-def import_source(source: Source, files: list[Path]) -> types.ModuleType:
-    """Imports a dropped-in file and its helpers afresh, so that no variable outlives a run."""
-    global _folder, _files
-    for name in _own_modules():
-        del sys.modules[name]
-    if _folder is not None and str(_folder) in sys.path:
-        sys.path.remove(str(_folder))
-    _files, _folder = set(map(str, files)), None
-    _library_modules.difference_update([name for name in _library_modules if name.startswith("clbench.")])
+def import_source(source: Source) -> types.ModuleType:
+    _usual_folders.update(sys.path, sys.path_importer_cache)
     importlib.invalidate_caches()
     if source.entry_point:
         return importlib.import_module(source.entry_point.partition(":")[0])
     if source.root != BUILT_IN_FOLDERS["clbench.baselines"]:
-        _folder = source.root
-        sys.path.insert(0, str(_folder))
+        sys.path.insert(0, str(source.root))
     # Inside a package of its own, a file may have any name and use relative imports.
     package = sys.modules[_PACKAGE] = types.ModuleType(_PACKAGE)
     package.__path__ = [str(source.root)]
@@ -45,16 +38,37 @@ def import_source(source: Source, files: list[Path]) -> types.ModuleType:
     return module
 
 
-def _own_modules() -> list[str]:
-    """The loaded modules that come from the last method's files."""
-    own = []
-    for name in sys.modules.keys() - _library_modules:
-        file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-        if name.startswith(_PACKAGE) or file in _files:
-            own.append(name)
-        else:
-            _library_modules.add(name)
-    return own
+def with_added_roots(source: Source) -> Source:
+    """After its import: the source with the folders on a changed sys.path in which it has helpers."""
+    # The cache also has those that were taken off the path again.
+    searched = {*sys.path, *sys.path_importer_cache} - _usual_folders
+    folders = {Path(folder).resolve() for folder in searched if Path(folder).is_dir()} - {source.root}
+    roots = [
+        folder
+        for folder in sorted(folders)
+        if not any(map(folder.is_relative_to, _LIBRARY_FOLDERS)) and not _is_a_loaded_package(folder)
+    ]
+    if not roots:
+        return source
+    added = replace(source, added_roots=tuple(roots)).read().keys() - source.read().keys()
+    return replace(
+        source, added_roots=tuple(root for root in roots if any(path.is_relative_to(root) for path in added))
+    )
+
+
+def _is_a_loaded_package(folder: Path) -> bool:
+    packages = [module for name, module in sys.modules.items() if name.rpartition(".")[2] == folder.name]
+    return str(folder) not in sys.path and any(hasattr(module, "__path__") for module in packages)
+
+
+def unhashed_helpers(source: Source) -> list[str]:
+    """After a run: warnings about helpers that were found only while it trained."""
+    late = with_added_roots(replace(source, added_roots=()))
+    return [
+        f"editing {path.name} would not retrain it, since sys.path leads there only during training; "
+        "change sys.path at the top of the method's file"
+        for path in (sorted(late.read().keys() - source.read().keys()) if late.added_roots else [])
+    ]
 
 
 def load_method(method: Method) -> tuple[Any, list[types.ModuleType]]:
@@ -64,5 +78,10 @@ def load_method(method: Method) -> tuple[Any, list[types.ModuleType]]:
         raise RuntimeError(
             f"{short_path(method.source.path)} or a helper was edited during the sweep; run it again"
         )
-    module = import_source(method.source, list(trees))
-    return getattr(module, method.class_name), [sys.modules[name] for name in sorted(_own_modules())]
+    earlier = set(sys.modules)
+    module = import_source(method.source)
+    loaded = [sys.modules[name] for name in sorted(sys.modules.keys() - earlier)]
+    own = [
+        one for one in loaded if Path(getattr(one, "__dict__", {}).get("__file__") or "").resolve() in trees
+    ]
+    return getattr(module, method.class_name), list(dict.fromkeys([module, *own]))

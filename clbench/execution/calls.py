@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from clbench.discovery.code import Source
+from clbench.execution.isolation import in_child
 from clbench.execution.jobs import RunJob, RunStatus
 from clbench.models.pooling import Traits
 
@@ -13,14 +14,16 @@ if TYPE_CHECKING:
 
 def describe(source: Source) -> dict[str, Any]:
     from clbench.discovery.describe import describe
+    from clbench.execution.preloading import preload_libraries
 
-    return describe(source)
+    preload_libraries()
+    return in_child(describe, source)
 
 
-def execute(job: RunJob) -> RunStatus:
+def execute(jobs: list[RunJob]) -> list[RunStatus]:
     from clbench.execution.execute import execute
 
-    return execute(job)
+    return execute(jobs)
 
 
 def check_method(job: RunJob) -> list["Check"]:

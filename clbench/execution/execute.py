@@ -1,118 +1,52 @@
-"""What a worker does with a run: lock it, train it, and store its record or its failure."""
+"""What a worker does with runs that start alike: lock them, and have each trained in a clean process."""
 
-import gc
-import sys
-import traceback
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, TypeVar
 
 import torch
 
-from clbench.discovery.loading import load_method
-from clbench.execution.jobs import RunJob, RunStatus
+from clbench.execution.isolation import CAN_FORK, Crash, in_child
+from clbench.execution.jobs import RunJob, RunStatus, after_crash
+from clbench.execution.preloading import preload
+from clbench.execution.training import train
 from clbench.models.chunks import Limits
-from clbench.records.record import Outcome, Record
 from clbench.support.console import warn
-from clbench.support.machine import describe_environment, peak_memory_mb, reset_peak_memory
-from clbench.training.checkpoint import Checkpoint
-from clbench.training.data import load_data
-from clbench.training.run import Run
-from clbench.training.setup import build_strategy
-from clbench.training.state import UnsavableError
-from clbench.training.strategy import Strategy
 
-# The state after the last first task that this worker trained, by `RunJob.first_task_key`.
-_first_task: dict[str, dict[str, Any]] = {}
-# The libraries' objects are here to stay. Frozen, they cost the collection before each run nothing.
-gc.freeze()
+_T = TypeVar("_T")
 
 
-def execute(job: RunJob) -> RunStatus:
-    with job.files.claim() as claimed:
-        if not claimed:
-            return RunStatus("busy")
-        if job.files.record.exists():
-            return RunStatus("found")
-        # A strategy is full of cycles, so the last run's model and rows are still here.
-        gc.collect()
-        reset_peak_memory()
-        try:
-            outcome = train(job)
-        except (Exception, SystemExit) as error:
-            job.files.fail(job.spec, type(error).__name__, traceback.format_exc())
-            return RunStatus("failed", f"{type(error).__name__}: {error}")
-        outcome.peak_memory_mb = peak_memory_mb()
-        job.files.finish(Record.of(job.spec, outcome, describe_environment(job.device)))
-        return RunStatus("trained")
+def execute(jobs: list[RunJob]) -> list[RunStatus]:
+    """The jobs have the same `first_task_key`."""
+    statuses: dict[str, RunStatus] = {}
+    with ExitStack() as locks:
+        for job in jobs:
+            if not locks.enter_context(job.files.claim()):
+                statuses[job.run_id] = RunStatus("busy")
+            elif job.files.record.exists():
+                statuses[job.run_id] = RunStatus("found")
+        limits = Limits.default(torch.device(jobs[0].device))
+        while waiting := [job for job in jobs if job.run_id not in statuses]:
+            waiting.sort(key=lambda job: not job.files.checkpoint.exists())
+            for job, status in zip(waiting, _attempt(waiting, limits), strict=False):
+                if status.state == "out of memory":
+                    warn(f"{job.spec.title} ran out of memory, and goes on in smaller chunks")
+                    limits = limits.smaller() or limits
+                elif status.state != "restart":
+                    statuses[job.run_id] = status
+    return [statuses[job.run_id] for job in jobs]
 
 
-def reset_process(job: RunJob) -> None:
-    """Undoes what an earlier method may have changed, so that no run depends on what ran before."""
-    torch.set_num_threads(job.settings.threads)
-    torch.set_default_dtype(torch.float32)
-    torch.set_grad_enabled(True)
-    torch.set_float32_matmul_precision("highest")
-    # Adam's averages for unused embedding rows decay into denormals, which are slow.
-    torch.set_flush_denormal(True)
-    if job.device != "cpu":
-        torch.cuda.set_device(job.device)
-
-
-def train(job: RunJob) -> Outcome:
-    limits = Limits.default(torch.device(job.device))
-    while True:
-        try:
-            return _train(job, limits)
-        except (MemoryError, RuntimeError) as error:
-            smaller = limits.smaller()
-            if not _is_out_of_memory(error) or smaller is None or job.settings.frozen:
-                raise
-        warn(f"{job.spec.title} ran out of memory, and goes on in smaller chunks")
-        limits = smaller
-        gc.collect()
-        torch.cuda.empty_cache()
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
-
-
-def _train(job: RunJob, limits: Limits) -> Outcome:
-    reset_process(job)
-    method, code = load_method(job.method)
-    data = load_data(job.tasks)
-    checkpoint = Checkpoint(job.files.checkpoint, job.spec.title)
-    loggers = [_tensorboard(job.files.tensorboard)] if job.tensorboard else []
+def _attempt(jobs: list[RunJob], limits: Limits) -> list[RunStatus]:
     try:
-        run = Run(build_strategy(method, job.setup, data, limits, loggers), job.setup, data, checkpoint, code)
-        # A method that arranges the stream may let later tasks shape the first. Logs should be whole.
-        starts_alike = method.arrange_stream is Strategy.arrange_stream or not method.continual
-        shares = starts_alike and not hasattr(run.strategy.evaluator, "loggers")
-        if snapshot := checkpoint.load() or (shares and _shared_first_task(job)):
-            try:
-                run.restore(snapshot)
-            except UnsavableError as reason:
-                warn(f"{job.spec.title} restarts from the beginning: {reason}")
-        elif shares and job.has_sibling:
-            run.advance(tasks=1)
-            _first_task.clear()
-            with suppress(UnsavableError):
-                _first_task[job.first_task_key] = run.snapshot()
-        run.advance()
-        return run.outcome()
-    finally:
-        for logger in loggers:
-            logger.writer.close()
-        sys.stdout.flush()
+        return in_clean_process(jobs[0], train, jobs, limits)
+    except Crash as crash:
+        unfinished = next((job for job in jobs if not job.files.record.exists()), jobs[-1])
+        return [after_crash(job, str(crash)) for job in jobs[: jobs.index(unfinished) + 1]]
 
 
-def _shared_first_task(job: RunJob) -> dict[str, Any] | None:
-    key = job.first_task_key
-    return _first_task.get(key) if job.has_sibling else _first_task.pop(key, None)
-
-
-def _tensorboard(folder: Path) -> Any:
-    from avalanche.logging import TensorboardLogger
-
-    return TensorboardLogger(folder)
+def in_clean_process(job: RunJob, function: Callable[..., _T], *arguments: Any) -> _T:
+    # CUDA does not survive a fork.
+    if forks := CAN_FORK and job.device == "cpu":
+        preload(job)
+    return in_child(function, *arguments, fork=forks)

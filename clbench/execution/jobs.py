@@ -1,11 +1,12 @@
 """What the sweep hands a worker, and what it gets back."""
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from clbench.discovery.method import Method
-from clbench.models.inputs import TaskInputs
+from clbench.models.inputs import ClassGroups, TaskInputs
 from clbench.records.record import RunSpec
 from clbench.records.settings import Settings, make_settings
 from clbench.records.store import RunFiles
@@ -21,11 +22,15 @@ class RunJob:
     method: Method
     tasks: tuple[TaskInputs, ...]
     encoder_folder: Path
+    pooling: str
     files: RunFiles
     device: str = "cpu"
     tensorboard: bool = False
-    # Whether another run that starts the same way is waiting.
-    has_sibling: bool = False
+    groups: ClassGroups | None = None
+
+    @property
+    def run_id(self) -> str:
+        return self.spec.identity.run_id
 
     @property
     def settings(self) -> Settings:
@@ -39,7 +44,15 @@ class RunJob:
         run = self.spec.identity
         classes = self.spec.data.classes
         return Setup(
-            self.settings, run.config.options, classes, run.seed, self.order, self.device, self.encoder_folder
+            self.settings,
+            run.config.options,
+            classes,
+            run.seed,
+            self.order,
+            self.device,
+            self.encoder_folder,
+            self.pooling,
+            self.groups is not None,
         )
 
     @property
@@ -51,11 +64,26 @@ class RunJob:
     @property
     def first_task_key(self) -> str:
         """Equal for runs that are the same until their first task is trained and scored."""
-        return digest(self.spec.identity.model_dump() | {"order": None, "tasks": self.order[:1]})
+        return digest(
+            self.spec.identity.model_dump() | {"order": None, "tasks": self.order[:1], "groups": self.groups}
+        )
 
 
 @dataclass(frozen=True)
 class RunStatus:
     # "found" and "busy": another sweep has finished it, or is training it.
-    state: Literal["trained", "found", "busy", "failed"]
+    # "restart" and "out of memory" ask for another process, and never leave the worker.
+    state: Literal["trained", "found", "busy", "failed", "restart", "out of memory"]
     message: str = ""
+
+
+def after_crash(job: RunJob, crash: str) -> RunStatus:
+    if "SIGTERM" in crash:
+        # If the whole sweep is being stopped, its own signal arrives now, and the run has not failed.
+        time.sleep(0.5)
+    if job.files.record.exists():
+        return RunStatus("trained")
+    hint = "; the system does that when memory runs out, so try fewer --jobs" if "SIGKILL" in crash else ""
+    message = f"its process ended ({crash}){hint}"
+    job.files.fail(job.spec, "WorkerDied", message + "\n")
+    return RunStatus("failed", message)

@@ -1,143 +1,106 @@
-"""The checks of `clbench methods test`. Runs in a worker."""
+"""The checks of `clbench methods test`."""
 
+import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
-
-from clbench.discovery.describe import locate
-from clbench.discovery.loading import load_method
-from clbench.execution.execute import reset_process
+from clbench.execution.execute import in_clean_process
+from clbench.execution.isolation import Crash
 from clbench.execution.jobs import RunJob
-from clbench.training.checkpoint import Checkpoint
-from clbench.training.data import Data, load_data
-from clbench.training.run import Run
-from clbench.training.setup import build_strategy
+from clbench.execution.watched_runs import Trace, located, resumed_run, until_interrupted, whole_run
+from clbench.support.errors import InputError
+from clbench.training.data import load_data
 
 # Its name, whether it passed, and what was seen.
 Check = tuple[str, bool, str]
-
-# The four-topic task of `demo`, where chance is 25%.
-_EASY_TASK, _LEARNED = "agnews", 50.0
-
-
-@dataclass(frozen=True)
-class _Trace:
-    accuracy: dict[str, float]
-    weights: Tensor
-    predictions: Tensor
-    memory_peak: int
-    scoring_moved_weights: bool
-
-    def matches(self, other: "_Trace") -> bool:
-        return torch.equal(self.weights, other.weights) and torch.equal(self.predictions, other.predictions)
+# The share of the way from always guessing the commonest class to being always right.
+_GAIN = 1 / 3
 
 
-class _WatchedRun(Run):
-    """Counts memory at every step, and keeps the final predictions."""
+class _Checks:
+    def __init__(self, job: RunJob) -> None:
+        self._job = job
 
-    scores_midway = True
-    moved = False
+    def _call(self, function: Callable[..., Any], *arguments: Any, job: RunJob | None = None) -> Any:
+        return in_clean_process(self._job, located, function, job or self._job, *arguments)
 
-    def weights(self) -> Tensor:
-        return torch.cat([value.flatten().float() for value in self.strategy.model.state_dict().values()])
+    @cached_property
+    def _usual(self) -> Trace:
+        trace: Trace = self._call(whole_run)
+        return trace
 
-    def _after_step(self) -> None:
-        self._count_memory()
+    def learns(self) -> tuple[bool, str]:
+        data, seen = load_data(self._job.tasks, self._job.groups), []
+        # One is enough: a task may be too hard for so few examples.
+        for test in sorted(data.test, key=lambda task: len(task.y.unique())):
+            identity = self._job.spec.identity.model_copy(update={"tasks": [test.name]})
+            alone = replace(self._job, spec=self._job.spec.model_copy(update={"identity": identity}))
+            accuracy = self._call(whole_run, job=alone).outcome.accuracy[test.name]
+            guess = 100 * int(test.y.bincount().max()) / len(test)
+            needed = guess + _GAIN * (100 - guess)
+            seen.append(f"{accuracy:.0f}% on {test.name} alone, where {needed:.0f}% passes")
+            if accuracy >= needed:
+                return True, seen[-1]
+        return False, "; ".join(seen[:3])
 
-    def _enforce_budget(self) -> None:
-        """The budget is a check of its own."""
+    def repeats(self) -> tuple[bool, str]:
+        if self._usual.result == self._call(whole_run).result:
+            return True, "the same weights and predictions"
+        return False, "two runs differ; draw only from the global generators"
 
-    def score(self, number: int, whole: bool) -> None:
-        if not (whole or self.scores_midway):
-            self.progress.scores.append([0, 0])
-            return
-        before = self.weights()
-        super().score(number, whole)
-        self.moved |= not torch.equal(before, self.weights())
-
-
-class _KeepPredictions:
-    def __init__(self) -> None:
-        self.batches: dict[int, list[Tensor]] = {}
-
-    def before_eval_exp(self, strategy: Any, **kwargs: Any) -> None:
-        self.batches[strategy.experience.current_experience] = []
-
-    def after_eval_iteration(self, strategy: Any, **kwargs: Any) -> None:
-        self.batches[strategy.experience.current_experience].append(strategy.mb_output.argmax(1).cpu())
-
-
-def _trace(job: RunJob, data: Data, scores_midway: bool = True) -> _Trace:
-    reset_process(job)
-    run = _WatchedRun(
-        build_strategy(load_method(job.method)[0], job.setup, data), job.setup, data, Checkpoint(None, "")
-    )
-    run.scores_midway, kept = scores_midway, _KeepPredictions()
-    run.strategy.plugins.append(kept)
-    run.advance()
-    predictions = torch.cat([batch for batches in kept.batches.values() for batch in batches])
-    return _Trace(run.outcome().accuracy, run.weights(), predictions, run.progress.memory_peak, run.moved)
-
-
-def check_method(job: RunJob) -> list[Check]:
-    data = load_data(job.tasks)
-    traces: list[_Trace] = []
-
-    def usual() -> _Trace:
-        traces[:] = traces or [_trace(job, data)]
-        return traces[0]
-
-    def learns() -> tuple[bool, str]:
-        identity = job.spec.identity.model_copy(update={"tasks": [_EASY_TASK]})
-        accuracy = _trace(
-            replace(job, spec=job.spec.model_copy(update={"identity": identity})), data
-        ).accuracy[_EASY_TASK]
-        return accuracy >= _LEARNED, f"{accuracy:.0f}% on four synthetic topics; {_LEARNED:.0f}% passes"
-
-    def repeats() -> tuple[bool, str]:
-        same = usual().matches(_trace(job, data))
-        return (
-            same,
-            "the same weights and predictions"
-            if same
-            else "two runs differ; draw only from the global generators",
-        )
-
-    def keeps_budget() -> tuple[bool, str]:
-        budget, peak = job.setup.options.get("memory_size"), usual().memory_peak
-        held = f"at most {peak:,} rows held" if peak else "no row was ever stored"
+    def keeps_budget(self) -> tuple[bool, str]:
+        budget, peak = self._job.setup.options.get("memory_size"), self._usual.outcome.memory_peak
+        held = f"at most {peak:,} examples held" if peak else "no example was ever stored"
         limit = "no memory_size declared" if budget is None else f"memory_size {budget}"
         return not isinstance(budget, int) or peak <= budget, f"{held}; {limit}"
 
-    def only_predicts() -> tuple[bool, str]:
-        if usual().scoring_moved_weights:
+    def only_predicts(self) -> tuple[bool, str]:
+        if self._usual.scoring_moved_weights:
             return False, "evaluation changed the weights"
-        mislabelled = replace(
-            data, test=[replace(task, y=(task.y + 1) % job.setup.classes) for task in data.test]
-        )
-        same = usual().matches(_trace(job, mislabelled, scores_midway=False))
+        if self._usual.result == self._call(whole_run, True).result:
+            return True, "test examples leave no trace"
+        return False, "results change with the test labels, or with evaluating more often"
+
+    def moves_weights(self) -> tuple[bool, str]:
+        if names := self._usual.unmoved:
+            more = f" and {len(names) - 1} more" * (len(names) > 1)
+            return False, f"{names[0]}{more} never changed; if that is meant, call requires_grad_(False)"
+        return True, "none stayed as it was"
+
+    def scores_what_it_trains(self) -> tuple[bool, str]:
         return (
-            same,
-            "test rows leave no trace"
-            if same
-            else "results change with the test labels, or with evaluating more often",
+            not self._usual.scoring_problem,
+            self._usual.scoring_problem or "predict() uses no untrained weight",
         )
 
-    checks: dict[str, Callable[[], tuple[bool, str]]] = {
-        "learns one task": learns,
-        "repeats under a seed": repeats,
-        "keeps to its memory budget": keeps_budget,
-        "does not learn during evaluation": only_predicts,
-    }
+    def resumes(self) -> tuple[bool, str]:
+        with tempfile.TemporaryDirectory(prefix="clbench-") as folder:
+            path = Path(folder, "run.pt")
+            resumed = self._call(until_interrupted, path) or self._call(resumed_run, path)
+        if isinstance(resumed, str):
+            return True, f"but only by starting again: {resumed}"
+        if resumed.result == self._usual.result:
+            return True, "the same weights and predictions as a whole run"
+        return False, "it differs from a whole run; keep all state on the strategy, not in files or libraries"
+
+
+def check_method(job: RunJob) -> list[Check]:
+    checks = _Checks(job)
     results = []
-    for name, check in checks.items():
+    for name, check in {
+        "learns one task": checks.learns,
+        "repeats under a seed": checks.repeats,
+        "keeps to its memory budget": checks.keeps_budget,
+        "does not learn during evaluation": checks.only_predicts,
+        "moves every trainable weight": checks.moves_weights,
+        "is scored on what it trains": checks.scores_what_it_trains,
+        "resumes exactly": checks.resumes,
+    }.items():
         try:
             results.append((name, *check()))
-        except Exception as error:  # Whatever the method raises is the finding.
-            results.append(
-                (name, False, "{}, line {}: {}".format(*locate(error, list(job.method.source.read()), 1)))
-            )
+        except (InputError, Crash) as error:
+            results.append((name, False, str(error)))
     return results

@@ -4,7 +4,6 @@ Not multiprocessing.Pool: that re-imports the user's script, and cannot tell whi
 """
 
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +13,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from typing import Any, Self
 
+from clbench.execution.isolation import Crash, ending
 from clbench.support.errors import SweepError
 
 TUNED_ENVIRONMENT = {
@@ -22,6 +22,8 @@ TUNED_ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
+    # A method that loops over a set of strings must get the same order in every worker.
+    "PYTHONHASHSEED": "0",
     # glibc would hand each large tensor back to the kernel, and fault its pages in again at every step.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
@@ -70,7 +72,7 @@ class _Worker:
         code = self.process.wait()
         self.connection.close()
         os.close(self._lifeline)
-        return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+        return ending(code)
 
 
 class Pool:
@@ -127,7 +129,12 @@ class Pool:
         connection = self._workers[number].connection
         with suppress(EOFError, OSError):
             if connection.poll():
-                return Reply(number, *connection.recv())
+                value, error = connection.recv()
+                return (
+                    Reply(number, crash=str(error))
+                    if isinstance(error, Crash)
+                    else Reply(number, value, error)
+                )
         return Reply(number, crash=self._workers.pop(number).stop(grace=2))
 
     def ask(self, target: Callable[..., Any], *arguments: Any) -> Reply:

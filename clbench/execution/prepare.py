@@ -60,6 +60,7 @@ def prepare_jobs(
                     method,
                     tasks,
                     folder,
+                    experiment.encoders.pooling(settings[key]),
                     experiment.store.files(spec.identity),
                     tensorboard=tensorboard,
                 )
@@ -71,10 +72,11 @@ def build_inputs(
     experiment: Experiment, pool: Pool, settings: Settings, sample: list[TaskTexts]
 ) -> tuple[TaskInputs, ...]:
     weights, devices = experiment.encoders.fetch(settings.encoder), experiment.devices
-    longest = read_json(weights.folder / "config.json").get("max_position_embeddings", settings.max_tokens)
-    if settings.max_tokens > longest:
+    longest = experiment.encoders.traits(settings.encoder).most_tokens
+    if longest and settings.max_tokens > longest:
         raise InputError(f"{settings.encoder} reads at most {longest} tokens; use --set max_tokens={longest}")
-    form = InputFormat(weights, settings.max_tokens, settings.frozen, devices[0].partition(":")[0])
+    pooling = experiment.encoders.pooling(settings)
+    form = InputFormat(weights, settings.max_tokens, settings.frozen, devices[0].partition(":")[0], pooling)
     splits = [split for task in sample for split in (task.train, task.test) if split]
     blocks = {
         path: texts
@@ -90,7 +92,9 @@ def build_inputs(
                 advance(len(calls[index][2]))
 
     def inputs(split: Texts) -> SplitInputs:
-        return SplitInputs(tuple(form.paths(split.texts)), split.labels.astype(np.int16).tobytes())
+        return SplitInputs(
+            tuple(form.paths(split.texts)), split.labels.astype(np.int32).tobytes(), _text_file(split)
+        )
 
     return tuple(
         TaskInputs(
@@ -98,7 +102,6 @@ def build_inputs(
             inputs(task.train),
             inputs(task.test) if task.test else None,
             task.held_out,
-            _text_file(task.train),
         )
         for task in sample
     )

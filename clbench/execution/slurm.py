@@ -137,7 +137,7 @@ class Pack:
 def _carry(method: Method, folder: Path) -> Method:
     """Copies a method beside the results: nodes may not see its folder, and it may be edited meanwhile."""
     source = method.source
-    if source.entry_point or source.root == BUILT_IN_FOLDERS["clbench.baselines"]:
+    if source.entry_point or source.added_roots or source.root == BUILT_IN_FOLDERS["clbench.baselines"]:
         return method
     root = folder / method.code
     for path in source.read():

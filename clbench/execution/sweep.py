@@ -17,6 +17,7 @@ from clbench.execution.slurm import Slurm
 from clbench.planning.experiment import Experiment
 from clbench.planning.request import Request
 from clbench.records.identity import Planned
+from clbench.records.record import Record
 from clbench.support.console import progress, say, warn
 from clbench.support.errors import InputError
 
@@ -51,7 +52,7 @@ class Sweep:
         summary = self._run(jobs) if jobs else Summary()
         experiment.reload()
         _tidy(experiment)
-        _warn_of_untrained(experiment, runs)
+        _repeat_warnings(experiment.finished(runs))
         summary.found += len(distinct) - len(missing)
         if announce:
             say(f"{summary}. Records are in {experiment.store.folder / 'runs'}")
@@ -104,8 +105,11 @@ def describer(pool: Pool) -> Describer:
     return describe
 
 
-def _warn_of_untrained(experiment: Experiment, runs: list[Planned]) -> None:
-    if names := {record.method.name: None for record in experiment.finished(runs) if record.is_untrained}:
+def _repeat_warnings(records: list[Record]) -> None:
+    """Also of runs that were finished before, since their numbers are about to be used."""
+    for name, message in {(one.method.name, text): None for one in records for text in one.result.warnings}:
+        warn(f"{name}: {message}")
+    if names := {record.method.name: None for record in records if record.is_untrained}:
         warn(
             f"{', '.join(names)} took no training step, because the stream is shorter than one episode; "
             "add rows, or lower support_batches, batch_size or rows_per_class"

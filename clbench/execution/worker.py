@@ -1,13 +1,15 @@
-"""A worker process: calls the functions that its pool names, until the pool is gone."""
+"""A worker process: calls the functions that its pool names, until the pool is gone.
+
+It loads libraries, data and pretrained weights, but never a method. Methods run in its children.
+"""
 
 import os
 import signal
 import sys
 import threading
-import traceback
 from multiprocessing.connection import Connection
 
-from clbench.support.errors import InputError
+from clbench.execution.isolation import answer
 
 
 def _exit_with_parent(lifeline: int) -> None:
@@ -26,17 +28,7 @@ def main() -> None:
     try:
         while True:
             target, arguments = connection.recv()
-            reply: tuple[object, Exception | None]
-            try:
-                reply = (target(*arguments), None)
-            except (InputError, OSError) as error:
-                reply = (
-                    None,
-                    InputError(str(error)) if isinstance(error, InputError) else OSError(str(error)),
-                )
-            except Exception:
-                reply = (None, RuntimeError(f"a worker failed:\n{traceback.format_exc()}"))
-            connection.send(reply)
+            connection.send(answer(target, *arguments))
     except (EOFError, ConnectionError):
         os._exit(0)
 

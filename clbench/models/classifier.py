@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from clbench.models.traffic import TRAFFIC, count_entry, count_return
+
 
 class Classifier(nn.Module):
     def __init__(
@@ -20,9 +22,12 @@ class Classifier(nn.Module):
         self.hidden = nn.Linear(width, hidden_width) if hidden_width else None
         self.head = head
         self.bf16 = bf16
+        for place, layer in enumerate(layer for layer in (encoder, self.hidden, head) if layer is not None):
+            layer.register_forward_hook(count_return if place else count_entry)
 
     def encode(self, x: Tensor) -> Tensor:
         """The encoder's output."""
+        TRAFFIC.enters(x)
         if self.encoder is None:
             return x
         if not self.bf16:

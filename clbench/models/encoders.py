@@ -21,18 +21,26 @@ os.environ["USE_HUB_KERNELS"] = "NO"
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
+# Encoder-decoders whose encoder can be loaded alone.
+_WITH_AN_ENCODER = ("t5", "mt5", "umt5")
+_COUNTED_TOGETHER = 1000
+
 
 def load_transformer(folder: Path) -> Any:
     """The pretrained model with all dropout set to zero, since Avalanche calls `train()` on it."""
     config = transformers.AutoConfig.from_pretrained(folder)
-    if getattr(config, "is_encoder_decoder", False):
-        raise InputError(f"a {config.model_type} model is an encoder-decoder; choose an encoder such as BERT")
+    loader: Any = transformers.AutoModel
+    if getattr(config, "is_encoder_decoder", False) or config.model_type in _WITH_AN_ENCODER:
+        if config.model_type not in _WITH_AN_ENCODER:
+            raise InputError(
+                f"a {config.model_type} model is an encoder-decoder; choose BERT, T5 or their like"
+            )
+        loader = transformers.AutoModelForTextEncoding
+    config.use_cache = False
     for name, value in config.to_dict().items():
         if ("dropout" in name or name.endswith("drop")) and isinstance(value, float):
             setattr(config, name, 0.0)
-    model, report = transformers.AutoModel.from_pretrained(
-        folder, config=config, dtype="float32", output_loading_info=True
-    )
+    model, report = loader.from_pretrained(folder, config=config, dtype="float32", output_loading_info=True)
     missing = sorted(report["missing_keys"])
     if untrained := [key for key in missing if not key.startswith("pooler.")]:
         raise InputError(f"the encoder's files lack weights, such as {untrained[0]}")
@@ -43,10 +51,10 @@ def load_transformer(folder: Path) -> Any:
 
 
 @lru_cache(maxsize=1)
-def load_encoder(folder: Path, mean_pooled: bool) -> GenericEncoder:
+def load_encoder(folder: Path, pooling: str) -> GenericEncoder:
     """Loaded once a process: copy it before training it."""
     model = load_transformer(folder)
-    return (PackedEncoder if can_pack(model.config) else GenericEncoder)(model, mean_pooled)
+    return (PackedEncoder if can_pack(model.config) else GenericEncoder)(model, pooling)
 
 
 @lru_cache(maxsize=1)
@@ -67,7 +75,9 @@ def tokenize(folder: Path, texts: list[str], max_tokens: int) -> NDArray[np.int3
 
 
 def count_tokens(folder: Path, texts: list[str]) -> list[int]:
-    return [len(ids) for ids in load_tokenizer(folder)(texts, verbose=False)["input_ids"]]
+    # In parts, since the tokenizer's output takes many times the memory of the texts.
+    parts = (texts[start : start + _COUNTED_TOGETHER] for start in range(0, len(texts), _COUNTED_TOGETHER))
+    return [len(ids) for part in parts for ids in load_tokenizer(folder)(part, verbose=False)["input_ids"]]
 
 
 def examine(folder: Path) -> Traits:

@@ -1,5 +1,7 @@
 """Any Hugging Face encoder, through its own forward pass on length-sorted chunks."""
 
+import sys
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -7,30 +9,42 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from clbench.models.chunks import GraphBudget, Limits, chunk_lengths
-from clbench.models.tokens import PADDING, longest_first, to_device
+from clbench.models.structure import Blueprint, treats_examples_apart
+from clbench.models.tokens import PADDING, longest_first, on_host, to_device
+from clbench.support.errors import InputError
 
 # Small chunks of similar length waste little on padding; a GPU prefers large ones anyway.
 _CPU_CHUNK_TOKENS = 512
 
 
 class GenericEncoder(nn.Module):
-    """Maps rows of token ids to the pooler's output, the first token or the mean token."""
+    """Maps rows of token ids to one vector each. "auto" pools by the pooler, or else the first token."""
 
-    def __init__(self, transformer: Any, mean_pooled: bool) -> None:
+    def __init__(self, transformer: Any, pooling: str) -> None:
         super().__init__()
+        if pooling == "pooler" and getattr(transformer, "pooler", None) is None:
+            raise InputError("this encoder has no pretrained pooler; use --set pooling=first, last or mean")
+        if pooling not in ("auto", "pooler") and hasattr(transformer, "pooler"):
+            transformer.pooler = None
         self.transformer = transformer
-        self.mean_pooled = mean_pooled
+        self.pooling = pooling
         self.limits = Limits.default(torch.device("cpu"))
         self.width: int = transformer.config.hidden_size
         self._bytes_per_token = 4 * 20 * self.width * transformer.config.num_hidden_layers
+        self._blueprint = Blueprint(transformer)
 
     def forward(self, rows: Tensor) -> Tensor:
-        rows, lengths, unsort = longest_first(rows)
         # Gathered now: a chunk that is recomputed later must not see other weights than this pass did.
         weights = dict(self.transformer.named_parameters())
         device = next(iter(weights.values())).device
-        tokens = self.limits.chunk_tokens
-        budget = GraphBudget(self.limits, self._bytes_per_token)
+        if not treats_examples_apart(self.transformer):
+            return self._encode(to_device(_trimmed(on_host(rows)), device), weights)
+        rows, lengths, unsort = longest_first(rows)
+        limits = self.limits
+        if not self._blueprint.describes(self.transformer):
+            # It may draw random numbers, or be switched before the backward pass, so nothing is recomputed.
+            limits = replace(limits, graph_bytes=sys.maxsize)
+        tokens, budget = limits.chunk_tokens, GraphBudget(limits, self._bytes_per_token)
         chunks = chunk_lengths(lengths, min(tokens, _CPU_CHUNK_TOKENS) if device.type == "cpu" else tokens)
         encoded = [
             budget.call(len(part) * chunk[0], self._encode, to_device(_trimmed(part), device), weights)
@@ -45,10 +59,14 @@ class GenericEncoder(nn.Module):
             "attention_mask": real.long(),
         }
         output = functional_call(self.transformer, weights, kwargs=inputs)
-        if self.mean_pooled:
-            return (output.last_hidden_state * real[..., None]).sum(1) / real.sum(1, keepdim=True)
-        pooled = getattr(output, "pooler_output", None)
-        return output.last_hidden_state[:, 0] if pooled is None else pooled
+        # Prompt tuning puts tokens of its own in front.
+        tokens = output.last_hidden_state[:, -rows.shape[1] :]
+        if self.pooling == "mean":
+            return (tokens * real[..., None]).sum(1) / real.sum(1, keepdim=True)
+        if self.pooling == "last":
+            return tokens[torch.arange(len(rows), device=rows.device), real.cumsum(1).argmax(1)]
+        pooled = None if self.pooling == "first" else getattr(output, "pooler_output", None)
+        return tokens[:, 0] if pooled is None else pooled
 
 
 def _trimmed(rows: Tensor) -> Tensor:

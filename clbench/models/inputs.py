@@ -4,6 +4,8 @@ Rows are cached in fixed blocks named by their content. A block's values therefo
 the number of workers or on what was built before, and samples that share a prefix share its blocks.
 """
 
+import io
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,7 @@ class InputFormat:
     max_tokens: int
     frozen: bool
     device_type: str = "cpu"
+    pooling: str = "mean"
 
     def blocks(self, texts: list[str]) -> dict[Path, list[str]]:
         """The distinct blocks that hold `texts`."""
@@ -33,16 +36,18 @@ class InputFormat:
 
     def paths(self, texts: list[str]) -> list[Path]:
         kind = f"features-{self.device_type}" if self.frozen else "tokens"
+        kind += f"-{self.pooling}" if self.frozen and self.pooling != "mean" else ""
         name = f"{kind}-{self.weights.fingerprint}-{self.max_tokens}-v{INPUTS_VERSION}"
         folder = cache_dir() / "inputs" / name
-        return [folder / f"{digest(block)}.npy" for block in _in_blocks(texts)]
+        return [folder / f"{digest(block)}.npz" for block in _in_blocks(texts)]
 
 
 @dataclass(frozen=True)
 class SplitInputs:
     blocks: tuple[Path, ...]
-    # Classes as 16-bit integers.
+    # Classes as 32-bit integers.
     labels: bytes
+    text_file: Path
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,10 @@ class TaskInputs:
     # Under validation there are no test rows, and the last `held_out` training rows stand in for them.
     test: SplitInputs | None
     held_out: int
-    text_file: Path
+
+
+# Of a class split in one order: each task's name and classes.
+ClassGroups = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 def _in_blocks(texts: list[str]) -> list[list[str]]:
@@ -60,11 +68,17 @@ def _in_blocks(texts: list[str]) -> list[list[str]]:
 
 
 def is_built(path: Path) -> bool:
-    return read_cached(path, lambda file: np.load(file, mmap_mode="r", allow_pickle=False)) is not None
+    return read_cached(path, _read_block) is not None
 
 
 def load_blocks(paths: list[Path]) -> NDArray[Any]:
-    return np.concatenate([np.load(path, allow_pickle=False) for path in paths])
+    return np.concatenate([_read_block(path) for path in paths])
+
+
+def _read_block(path: Path) -> NDArray[Any]:
+    # A zip file checks its CRC as it is read.
+    with zipfile.ZipFile(path) as archive:
+        return np.load(io.BytesIO(archive.read("rows.npy")), allow_pickle=False)
 
 
 def build_block(form: InputFormat, path: Path, texts: list[str], device: str) -> None:
@@ -79,10 +93,10 @@ def build_block(form: InputFormat, path: Path, texts: list[str], device: str) ->
     rows: NDArray[Any] = tokenize(form.weights.folder, texts, form.max_tokens)
     if form.frozen:
         torch.set_num_threads(1)
-        encoder = load_encoder(form.weights.folder, mean_pooled=True).to(device)
+        encoder = load_encoder(form.weights.folder, form.pooling).to(device)
         encoder.limits = Limits(_CHUNK_TOKENS, graph_bytes=0)
         with torch.no_grad():
             features = encoder(torch.from_numpy(rows))
             rows = torch.nn.functional.layer_norm(features, features.shape[1:]).cpu().numpy()
     with atomic(path) as file:
-        np.save(file, rows, allow_pickle=False)
+        np.savez(file, rows=rows)

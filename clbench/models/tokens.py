@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 PADDING = -1
-_HOST_COPY = "_clbench_host_copy"
+HOST_COPY = "_clbench_host_copy"
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
@@ -20,13 +20,13 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     moved = (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
     # An inference tensor does not count its edits.
     if not moved.is_inference():
-        setattr(moved, _HOST_COPY, (tensor, moved._version))
+        setattr(moved, HOST_COPY, (tensor, moved._version))
     return moved
 
 
 def on_host(tensor: Tensor) -> Tensor:
     """The tensor's values on the CPU: free after `to_device`, unless they were edited since."""
-    copy, version = getattr(tensor, _HOST_COPY, (None, None))
+    copy, version = getattr(tensor, HOST_COPY, (None, None))
     return copy if copy is not None and version == tensor._version else tensor.detach().cpu()
 
 

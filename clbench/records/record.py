@@ -90,6 +90,8 @@ class Outcome(BaseModel):
     peak_memory_mb: int = 0
     # Of a class split: the accuracy over all test examples, which is then the run's score.
     overall: FiniteFloat | None = added_later(None)
+    # What the user should know about how the method trained.
+    warnings: list[str] = added_later([])
 
     @property
     def measures(self) -> dict[str, Any]:

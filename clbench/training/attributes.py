@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypeVar
 _T = TypeVar("_T")
 # Set anew by each task or step before anything reads it. It is neither saved nor counted.
 Transient = Annotated[_T, "transient"]
-# Examples that wait for their step. They are saved, but not counted as stored.
-Waiting = Annotated[_T, "waiting"]
+# Part of the latest step, or waiting for the next. It is saved, but not counted as stored.
+Passing = Annotated[_T, "passing"]
 
 
 def marked(kind: type, *marks: Any) -> frozenset[str]:

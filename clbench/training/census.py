@@ -1,75 +1,138 @@
-"""Counting the training rows that a method holds outside `strategy.memory`."""
+"""Counting what a method holds: the training examples outside `strategy.memory`, and its bytes."""
 
-import types
 from collections import deque
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from avalanche.benchmarks.utils import AvalancheDataset
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
-from clbench.training.attributes import Transient, Waiting, marked
-from clbench.training.strategy import Strategy
-from clbench.training.stream import Experience, Task
+from clbench.training.context import context
+from clbench.training.data import Data
+from clbench.training.memory import Memory
+from clbench.training.optimizers import Follower, Origin, origin_of
+from clbench.training.snapshot import span_of
+from clbench.training.strategy import Strategy, Tally
+from clbench.training.stream import Experience
 
-_OPAQUE = (type, types.ModuleType, types.FunctionType, nn.Parameter, torch.optim.Optimizer, str, int, float)
-
-
-class RowIndex:
-    """Recognises training rows by their content, wherever and however they are kept."""
-
-    def __init__(self, tasks: list[Task]) -> None:
-        self._tasks = tasks
-        self._width, self._dtype = tasks[0].x.shape[1], tasks[0].x.dtype
-
-    @cached_property
-    def _places(self) -> dict[int, tuple[int, int]]:
-        return {
-            hash(row.tobytes()): (number, index)
-            for number, task in enumerate(self._tasks)
-            for index, row in enumerate(task.x.numpy())
-        }
-
-    def find(self, values: Tensor) -> list[tuple[int, int]]:
-        """(task, row) for each training row among `values`."""
-        if values.ndim == 0 or values.shape[-1] != self._width or values.layout != torch.strided:
-            return []
-        rows = values.detach().to("cpu", self._dtype).reshape(-1, self._width).numpy()
-        return [place for row in rows if (place := self._places.get(hash(row.tobytes())))]
+_NUMBER_BYTES = 8
+_CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+_WHOLES = (Tensor, Optimizer, Memory, AvalancheDataset, Experience, Follower, Origin, Tally)
 
 
-def rows_outside_memory(strategy: Strategy, index: RowIndex) -> int:
-    """How many distinct training rows the method or its plugins hold, in tensors, arrays or data sets."""
-    in_transit = marked(type(strategy), Transient, Waiting)
-    roots = [value for key, value in vars(strategy).items() if key not in in_transit]
-    held: set[tuple[int, int]] = set()
-    for values in _tensors(roots, {id(strategy), id(strategy.evaluator), id(strategy.memory)}):
-        held.update(index.find(values))
-    return len(held)
+class Census(NamedTuple):
+    rows_outside_memory: int
+    # Stored examples count as their text and label.
+    state_bytes: int
 
 
-def _tensors(roots: list[Any], seen: set[int]) -> Iterator[Tensor]:
-    while roots:
-        value = roots.pop()
-        if id(value) in seen or isinstance(value, _OPAQUE):
-            continue
-        seen.add(id(value))
-        if isinstance(value, Tensor):
-            yield value
-        elif isinstance(value, np.ndarray):
-            if value.dtype.kind in "iuf":
-                yield torch.from_numpy(np.array(value))
-        elif isinstance(value, AvalancheDataset):
-            # Not walked: a small subset refers to the whole task that it was taken from.
-            yield from (torch.as_tensor(value[row][0]) for row in range(len(value)))
-        elif isinstance(value, Experience):
-            yield value.task.x
-        elif isinstance(value, dict):
-            roots.extend(value.values())
-        elif isinstance(value, list | tuple | set | deque):
-            roots.extend(value)
+def take_census(strategy: Strategy, data: Data) -> Census:
+    plain = plain_tensors(strategy.model)
+    outside: set[int] = set()
+    spans: list[tuple[int, int]] = []
+    total = 0
+
+    def count(array: Any) -> None:
+        nonlocal total
+        numbers = [] if isinstance(array, nn.Parameter) else data.index.find(_as_tensor(array))
+        outside.update(numbers)
+        if numbers:
+            total += array.nbytes - len(numbers) * array.shape[-1] * array.itemsize
+        elif isinstance(array, Tensor) and array.layout != torch.strided:
+            sparse = array.to_sparse_coo().coalesce()
+            total += sparse.values().nbytes + sparse.indices().nbytes
         else:
-            roots.extend(getattr(value, "__dict__", {}).values())
+            start, end = span_of(array)
+            spans.append((start, min(end, start + array.nbytes)))
+
+    # A library's own tables of names and options.
+    internals: set[int] = set()
+    for _, thing in context(strategy).graph.walk(opaque=_WHOLES):
+        is_library = type(thing).__module__.startswith(("transformers.", "peft."))
+        if is_library or isinstance(thing, nn.Module):
+            attributes = getattr(thing, "__dict__", {}).items()
+            internals.update(id(value) for key, value in attributes if is_library or key in _MODULE_TABLES)
+        if isinstance(thing, Tensor | np.ndarray):
+            if id(thing) not in plain and getattr(thing, "dtype", None) != np.dtype(object):
+                count(thing)
+        elif isinstance(thing, Optimizer):
+            for weight, state in thing.state.items():
+                if not (id(weight) in plain and thing is strategy.optimizer):
+                    spans += [span_of(value) for value in state.values() if isinstance(value, Tensor)]
+        elif isinstance(thing, AvalancheDataset):
+            # Not entered: a small subset refers to the whole task that it was taken from.
+            for row in range(len(thing)):
+                values = torch.as_tensor(thing[row][0])
+                outside.update(numbers := data.index.find(values))
+                total += 0 if numbers else values.nbytes + _NUMBER_BYTES
+        elif isinstance(thing, Experience):
+            outside.update(data.index.find(thing.task.x))
+        elif isinstance(thing, Memory):
+            total += _memory_bytes(thing, data)
+            if thing is not strategy.memory and len(thing):
+                outside.update(numbers := data.index.find(thing.stored[0]))
+                total -= sum(_example_bytes(number, data) for number in set(numbers))
+        elif isinstance(thing, _CONTAINERS) and id(thing) in internals:
+            internals.update(map(id, thing.values() if isinstance(thing, dict) else thing))
+        elif isinstance(thing, _CONTAINERS):
+            total += sum(map(_plain_bytes, [*thing, *thing.values()] if isinstance(thing, dict) else thing))
+    total += sum(_example_bytes(number, data) for number in outside)
+    return Census(len(outside), total + _covered(spans, plain.values()))
+
+
+_MODULE_TABLES = frozenset(vars(nn.Module()))
+
+
+def plain_tensors(model: nn.Module) -> dict[int, Tensor]:
+    """Those of the model that the harness built, or of a copy that has taken its place."""
+    by_place: dict[str | None, list[Tensor | None]] = {}
+    for module in model.modules():
+        origin = origin_of(module)
+        tensors = [(module._parameters | module._buffers).get(name) for name in origin.tensors]
+        by_place.setdefault(origin.place, tensors)
+    return {id(tensor): tensor for tensors in by_place.values() for tensor in tensors if tensor is not None}
+
+
+def _as_tensor(array: Any) -> Tensor:
+    if isinstance(array, Tensor):
+        return array
+    return torch.from_numpy(np.array(array)) if array.dtype.kind in "iuf" else torch.empty(0)
+
+
+def _example_bytes(number: int, data: Data) -> int:
+    return len(data.texts[number].encode()) + _NUMBER_BYTES
+
+
+def _memory_bytes(memory: Memory, data: Data) -> int:
+    if not len(memory):
+        return 0
+    x, _, *more = memory.stored
+    numbers = data.index.find(x)
+    others = (len(x) - len(numbers)) * (x[0].nbytes + _NUMBER_BYTES)
+    return (
+        sum(_example_bytes(number, data) for number in numbers)
+        + others
+        + sum(column.nbytes for column in more)
+    )
+
+
+def _plain_bytes(value: Any) -> int:
+    if isinstance(value, str | bytes):
+        return len(value.encode(errors="replace") if isinstance(value, str) else value)
+    return _NUMBER_BYTES if isinstance(value, int | float | np.number) else 0
+
+
+def _covered(spans: list[tuple[int, int]], free: Iterable[Tensor]) -> int:
+    """The bytes in any of the spans but not in `free`, so that a view adds nothing to its array."""
+
+    def union(some: list[tuple[int, int]]) -> int:
+        reach = total = 0
+        for start, end in sorted(some):
+            total, reach = total + max(end - max(start, reach), 0), max(reach, end)
+        return total
+
+    excluded = [span_of(tensor) for tensor in free]
+    return union(spans + excluded) - union(excluded)

@@ -1,21 +1,51 @@
 """Cached inputs as tensors. A worker keeps the last data it loaded."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
-from clbench.models.inputs import SplitInputs, TaskInputs, load_blocks
-from clbench.training.census import RowIndex
-from clbench.training.stream import Task
+from clbench.models.inputs import ClassGroups, SplitInputs, TaskInputs, load_blocks
+from clbench.models.tokens import on_host
+from clbench.support.files import read_json
+from clbench.training.stream import Task, numbers_of
+
+
+def row_keys(rows: Tensor) -> list[int]:
+    return [hash(row.tobytes()) for row in on_host(rows).numpy()]
+
+
+class RowIndex:
+    """Recognises training examples by their content, wherever and however they are kept."""
+
+    def __init__(self, tasks: list[Task]) -> None:
+        self._width, self._dtype = tasks[0].x.shape[1], tasks[0].x.dtype
+        # For each row's key, the first example that has it.
+        self.first: dict[int, int] = {}
+        for task in tasks:
+            for key, number in zip(row_keys(task.x), numbers_of(task), strict=True):
+                self.first.setdefault(key, number)
+
+    def find(self, values: Tensor) -> list[int]:
+        """The number of each training example among the rows of `values`."""
+        if (
+            values.ndim == 0
+            or values.shape[-1] != self._width
+            or values.layout != torch.strided
+            or values.is_complex()
+        ):
+            return []
+        keys = row_keys(values.detach().to("cpu", self._dtype).reshape(-1, self._width))
+        return [self.first[key] for key in keys if key in self.first]
 
 
 @dataclass(frozen=True)
 class Data:
     train: list[Task]
     test: list[Task]
+    # Joined, they hold each example's text at its number.
     text_files: list[Path]
 
     @cached_property
@@ -23,24 +53,46 @@ class Data:
         return RowIndex(self.train)
 
     @cached_property
-    def train_texts(self) -> list[list[str]]:
-        return [json.loads(path.read_bytes()) for path in self.text_files]
+    def keys(self) -> dict[int, int]:
+        """Each example's row, by its number."""
+        tasks = [*self.train, *self.test]
+        return {
+            number: key
+            for task in tasks
+            for number, key in zip(numbers_of(task), row_keys(task.x), strict=True)
+        }
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [text for path in self.text_files for text in read_json(path)]
 
 
 @lru_cache(maxsize=1)
-def load_data(tasks: tuple[TaskInputs, ...]) -> Data:
-    train, test = [], []
+def load_data(tasks: tuple[TaskInputs, ...], groups: ClassGroups | None = None) -> Data:
+    """With `groups`, the one task is split by class."""
+    train, test, files = [], [], []
+    count = 0
+
+    def load(name: str, split: SplitInputs) -> Task:
+        nonlocal count
+        labels = torch.frombuffer(bytearray(split.labels), dtype=torch.int32).long()
+        files.append(split.text_file)
+        count += len(labels)
+        return Task(name, torch.from_numpy(load_blocks(list(split.blocks))), labels).numbered(
+            count - len(labels)
+        )
+
     for task in tasks:
-        rows = _load(task.name, task.train)
+        rows = load(task.name, task.train)
         if task.test is None:
             train.append(rows.take(slice(-task.held_out)))
             test.append(rows.take(slice(-task.held_out, None)))
         else:
             train.append(rows)
-            test.append(_load(task.name, task.test))
-    return Data(train, test, [task.text_file for task in tasks])
-
-
-def _load(name: str, split: SplitInputs) -> Task:
-    labels = torch.frombuffer(bytearray(split.labels), dtype=torch.int16).long()
-    return Task(name, torch.from_numpy(load_blocks(list(split.blocks))), labels)
+            test.append(load(task.name, task.test))
+    if groups:
+        train, test = (
+            [pool.take(torch.isin(pool.y, torch.tensor(classes)), name) for name, classes in groups]
+            for (pool,) in (train, test)
+        )
+    return Data(train, test, files)

@@ -12,7 +12,7 @@ from clbench.support.errors import unknown
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _DECLARED, _MARK = "_clbench_declared", "_clbench_hook"
-_FLAGS = ("needs_fine_tuning", "uses_task_identity")
+FLAGS = ("needs_fine_tuning", "uses_task_identity")
 HOOK_NAMES = ("build_model", "inner_weights")
 
 
@@ -30,11 +30,11 @@ def declared(method: type) -> Declared:
 def declare(method: type, keywords: dict[str, Any]) -> None:
     """Adds the keywords of a class line to what the class inherits."""
     for key in keywords:
-        if key not in (*_FLAGS, *VARIANT_KEYS):
-            raise unknown("keyword", key, [*_FLAGS, *VARIANT_KEYS])
+        if key not in (*FLAGS, *VARIANT_KEYS):
+            raise unknown("keyword", key, [*FLAGS, *VARIANT_KEYS])
     inherited = declared(method)
-    flags = {key: bool(keywords.get(key, getattr(inherited, key))) for key in _FLAGS}
-    given = {**inherited.settings, **{key: keywords[key] for key in keywords if key not in _FLAGS}}
+    flags = {key: bool(keywords.get(key, getattr(inherited, key))) for key in FLAGS}
+    given = {**inherited.settings, **{key: keywords[key] for key in keywords if key not in FLAGS}}
     # With the widest schedule, so that only each value itself is judged here.
     parsed = make_settings(PROFILES["quick"] | {"batch_size": 1, "replay_interval": 2**31} | given)
     setattr(method, _DECLARED, Declared(**flags, settings={key: getattr(parsed, key) for key in given}))

@@ -2,11 +2,17 @@
 
 import re
 from collections import Counter
-from typing import Any, ClassVar
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from clbench.training.data import Data
+import torch
+from torch import Tensor
+
+from clbench.models.traffic import TRAFFIC
 from clbench.training.meta import MetaStrategy
-from clbench.training.strategy import Strategy
+
+if TYPE_CHECKING:
+    from clbench.training.run import Run
 
 
 class Measure:
@@ -16,11 +22,17 @@ class Measure:
     name: ClassVar[str]
     value: Any = None
 
-    def after_step(self, strategy: Strategy, data: Data) -> None:
+    def before_task(self, run: "Run") -> None:
+        """Also when a run resumes inside a task."""
+
+    def after_step(self, run: "Run") -> None:
         pass
 
-    def after_task(self, strategy: Strategy, data: Data) -> None:
+    def after_task(self, run: "Run") -> None:
         pass
+
+    def after_final_scores(self, run: "Run", task: str, scores: Tensor, labels: Tensor) -> None:
+        """For each test batch after the last task."""
 
 
 class WordCounts(Measure):
@@ -32,14 +44,62 @@ class WordCounts(Measure):
     def __init__(self) -> None:
         self.value = {}
 
-    def after_step(self, strategy: Strategy, data: Data) -> None:
-        episode = strategy.clock.train_iterations
+    def after_step(self, run: "Run") -> None:
+        strategy, episode = run.strategy, run.strategy.clock.train_iterations
         if episode in self.episodes and isinstance(strategy, MetaStrategy) and strategy.memory.per_class:
-            stored = strategy.memory.peek()
-            places = data.index.find(stored[0]) if stored else []
-            text = " ".join(data.train_texts[task][row] for task, row in places)
+            numbers = run.data.index.find(strategy.memory.stored[0]) if len(strategy.memory) else []
+            text = " ".join(run.data.texts[number] for number in numbers)
             words = Counter(re.findall(r"\w+", text.lower()))
             self.value[episode] = dict(sorted(Counter(words.values()).items()))
 
 
-MEASURES: list[type[Measure]] = [WordCounts]
+class TaskAware(Measure):
+    """The final accuracy when only the classes of an example's own task compete."""
+
+    name = "task_aware"
+
+    def __init__(self) -> None:
+        self.counts: dict[str, tuple[int, int]] = {}
+
+    def after_final_scores(self, run: "Run", task: str, scores: Tensor, labels: Tensor) -> None:
+        classes = torch.tensor(run.classes[task])
+        right, total = self.counts.get(task, (0, 0))
+        self.counts[task] = (
+            right + int((classes[scores[:, classes].argmax(1)] == labels).sum()),
+            total + len(labels),
+        )
+        rights, totals = zip(*self.counts.values(), strict=True)
+        shares = [right / total for right, total in self.counts.values()]
+        self.value = 100 * (sum(rights) / sum(totals) if run.setup.is_split else fmean(shares))
+
+
+class StateBytes(Measure):
+    """The most held at the end of any task, beyond the plain model and its Adam state."""
+
+    name = "state_bytes"
+    value = 0
+
+    def after_task(self, run: "Run") -> None:
+        self.value = max(self.value, run.census.state_bytes)
+
+
+class RowsForward(Measure):
+    """Examples through the model or a copy of it, in training."""
+
+    name, direction = "rows_forward", "forward"
+    value = 0
+
+    def before_task(self, run: "Run") -> None:
+        setattr(TRAFFIC, self.direction, self.value)
+
+    def after_step(self, run: "Run") -> None:
+        self.value = getattr(TRAFFIC, self.direction)
+
+    after_task = after_step
+
+
+class RowsBackward(RowsForward):
+    name, direction = "rows_backward", "backward"
+
+
+MEASURES: list[type[Measure]] = [WordCounts, TaskAware, StateBytes, RowsForward, RowsBackward]

@@ -1,5 +1,7 @@
 """A method's stored rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import torch
@@ -22,6 +24,8 @@ class Memory:
         self.per_class = None if size is None else size // classes
         self.peak = 0
         self.was_read = False
+        # True after a task's first pass, when its examples have all been offered.
+        self.is_repeating = False
         self._device = device
         self._size = 0
         self._columns: list[Tensor] = []
@@ -33,6 +37,8 @@ class Memory:
 
     def add(self, x: Tensor, y: Tensor, *extra: Tensor, rule: WriteRule = "reservoir") -> None:
         """Offers rows. A full class keeps a uniform sample of those offered, or with `ring` the latest."""
+        if self.is_repeating:
+            return
         if self.per_class is None:
             self._write(slice(self._size, self._size + len(y)), self._size + len(y), (x, y, *extra))
             return
@@ -58,6 +64,11 @@ class Memory:
     def replace(self, x: Tensor, y: Tensor, *extra: Tensor) -> None:
         """Makes these rows the whole content of the classes in `y`. Other classes are left alone."""
         columns = [on_host(column) for column in (x, y, *extra)]
+        if self.is_repeating:
+            # An example may be chosen both from memory and from the stream.
+            keys = [(row.numpy().tobytes(), int(label)) for row, label in zip(*columns[:2], strict=True)]
+            distinct = sorted({key: place for place, key in enumerate(keys)}.values())
+            columns = [column[distinct] for column in columns]
         if self._size:
             others = ~torch.isin(self._columns[1][: self._size], columns[1])
             columns = [
@@ -92,6 +103,21 @@ class Memory:
         rows = torch.arange(self._size)
         return self._take(rows if labels is None else rows[torch.isin(stored, on_host(labels))])
 
+    @property
+    def stored(self) -> list[Tensor]:
+        """The columns themselves, on the host, for counting."""
+        return [column[: self._size] for column in self._columns]
+
+    @contextmanager
+    def repeating(self, is_repeating: bool) -> Iterator[None]:
+        before, self.is_repeating = self.is_repeating, is_repeating
+        yield
+        self.is_repeating = before
+
+    def trim(self) -> None:
+        """Gives up the spare room, which a checkpoint need not hold."""
+        self._columns = self.stored
+
     def _require_room(self) -> None:
         if not self.per_class:
             raise ValueError('this method has no memory; declare one with `memory_size: MemorySize = "auto"`')
@@ -112,7 +138,7 @@ class Memory:
         if size > len(self._columns[0]):
             # Doubling keeps the cost of an unlimited memory linear.
             self._columns = [
-                torch.cat([old, old.new_empty((2 * size - len(old), *old.shape[1:]))])
+                torch.cat([old, old.new_zeros((2 * size - len(old), *old.shape[1:]))])
                 for old in self._columns
             ]
         for stored, column in zip(self._columns, columns, strict=True):

@@ -5,15 +5,20 @@ from typing import Any, ClassVar, Literal
 
 import torch
 from avalanche.training.utils import trigger_plugins
-from torch import Tensor
+from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional
 
+from clbench.models.classifier import Classifier
+from clbench.models.structure import has_hooks
 from clbench.models.tokens import on_host, to_device
-from clbench.training.attributes import Transient, Waiting
+from clbench.models.traffic import TRAFFIC
+from clbench.support.errors import InputError
+from clbench.training.attributes import Passing, Transient
+from clbench.training.declarations import has_hook
 from clbench.training.strategy import Strategy
 
-Batch = Sequence[Tensor]
+Batch = Sequence[Any]
 
 
 class MetaStrategy(Strategy):
@@ -24,17 +29,17 @@ class MetaStrategy(Strategy):
     comes from memory. Plugins' forward, backward and update hooks fire around this outer step.
     """
 
-    # What the inner loop adapts.
+    # What the inner loop adapts, unless `inner_weights` chooses.
     adapts: ClassVar[Literal["head", "all"]] = "head"
     HOOKS: ClassVar[list[str]] = [*Strategy.HOOKS, "before_inner_updates", "after_inner_updates"]
 
     # The current episode's support rows. Embeddings have no graph, and are None when all weights adapt.
-    support_x: Transient[Tensor]
-    support_y: Transient[Tensor]
-    support_embeddings: Transient[Tensor | None]
+    support_x: Passing[Tensor]
+    support_y: Passing[Tensor]
+    support_embeddings: Passing[Tensor | None]
     _adapted: Transient[dict[str, Tensor]]
-    # Stream batches that wait for their episode, also across a task boundary.
-    _pending: Waiting[list[Batch]]
+    # Stream batches that wait for their episode, also across a task boundary: x, y, and whether repeated.
+    _pending: Passing[list[Batch]]
 
     def __init__(self, **kwargs: Any) -> None:
         self._pending, self._adapted = [], {}
@@ -57,7 +62,7 @@ class MetaStrategy(Strategy):
         for batch in self.dataloader:
             if self._stop_training:
                 break
-            self._pending.append([on_host(column) for column in batch[:2]])
+            self._pending.append([on_host(batch[0]), on_host(batch[1]), self.memory.is_repeating])
             # Asked once an episode, so that the answer may be random.
             if len(self._pending) > support or (len(self._pending) == support and self.queries_memory()):
                 batches, self._pending = self._pending, []
@@ -68,9 +73,9 @@ class MetaStrategy(Strategy):
         self.support_x, self.support_y = self._joined(support)
         trigger_plugins(self, "before_inner_updates", **kwargs)
         self._adapt(self.support_x, self.support_y, [len(batch[1]) for batch in support])
-        for batch in support:
-            self._offer(batch)
-        trigger_plugins(self, "after_inner_updates", **kwargs)
+        _offer_new(self, support)
+        with self.memory.repeating(any(batch[2] for batch in support)):
+            trigger_plugins(self, "after_inner_updates", **kwargs)
         query = from_stream or self.read_query()
         if isinstance(query[0], Tensor) or len({len(batch[1]) for batch in query}) != 1:
             raise ValueError(
@@ -82,19 +87,21 @@ class MetaStrategy(Strategy):
             len(query),
         )
         self._iterate(**kwargs)
-        for batch in from_stream:
-            self._offer(batch)
+        _offer_new(self, from_stream)
 
     def _joined(self, batches: Sequence[Batch]) -> tuple[Tensor, Tensor]:
         x, y = (torch.cat([on_host(batch[column]) for batch in batches]) for column in (0, 1))
         return to_device(x, self.device), to_device(y, self.device)
 
     def forward(self) -> Tensor:
-        if self.adapts == "head":
+        if _adapts_a_plain_head(self):
             weight, bias = (
                 self._stand_in(f"head.{name}", getattr(self.model.head, name)) for name in ("weight", "bias")
             )
-            return functional.linear(self.model.embed(self.mb_x), weight, bias)
+            embeddings = self.model.embed(self.mb_x)
+            logits = functional.linear(embeddings, weight, bias)
+            TRAFFIC.leaves(embeddings, logits)
+            return logits
         weights = {name: self._stand_in(name, original) for name, original in self.model.named_parameters()}
         return functional_call(self.model, weights, (self.mb_x,))
 
@@ -116,13 +123,13 @@ class MetaStrategy(Strategy):
         return functional_call(self.model, self._adapted, (x,))
 
     def _adapt(self, x: Tensor, y: Tensor, sizes: list[int]) -> None:
-        if self.adapts == "head":
-            with torch.no_grad():
-                self.support_embeddings = self.model.embed(x)
+        with torch.no_grad():
+            has_embeddings = self.adapts == "head" and hasattr(self.model, "embed")
+            self.support_embeddings = self.model.embed(x) if has_embeddings else None
+            if self.support_embeddings is not None and _adapts_a_plain_head(self):
                 self._adapted = self._adapt_head(self.support_embeddings, y, sizes)
-        else:
-            self.support_embeddings = None
-            self._adapted = self._adapt_all(on_host(x), y, sizes)
+                return
+        self._adapted = self._adapt_all(on_host(x), y, sizes)
 
     def _adapt_head(self, embeddings: Tensor, y: Tensor, sizes: list[int]) -> dict[str, Tensor]:
         """SGD in closed form: cross-entropy's gradient at the logits is softmax minus one-hot."""
@@ -137,16 +144,56 @@ class MetaStrategy(Strategy):
 
     @torch.enable_grad()
     def _adapt_all(self, x: Tensor, y: Tensor, sizes: list[int]) -> dict[str, Tensor]:
-        trainable = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
-        copy = {name: weight.detach().clone().requires_grad_() for name, weight in trainable.items()}
+        fixed = {name: weight.detach() for name, weight in self.model.named_parameters()}
+        copy = {name: fixed[name].clone().requires_grad_() for name in _inner_names(self)}
         for rows, labels in zip(x.split(sizes), y.split(sizes), strict=True):
-            logits = functional_call(self.model, copy, (to_device(rows, self.device),))
+            logits = functional_call(self.model, fixed | copy, (to_device(rows, self.device),))
             loss = functional.cross_entropy(logits, labels)
             gradients = torch.autograd.grad(loss, list(copy.values()), materialize_grads=True)
             with torch.no_grad():
                 for weight, gradient in zip(copy.values(), gradients, strict=True):
                     weight.sub_(gradient, alpha=self.settings.inner_lr)
         return {name: weight.detach() for name, weight in copy.items()}
+
+
+def _offer_new(strategy: MetaStrategy, batches: list[Batch]) -> None:
+    """An episode may hold batches of a first pass and of a later one."""
+    with strategy.memory.repeating(False):
+        for batch in batches:
+            if not batch[2]:
+                strategy._offer(batch)
+
+
+_CLASSIFIER_FORWARD, _LINEAR_FORWARD = Classifier.forward, nn.Linear.forward
+
+
+def _adapts_a_plain_head(strategy: MetaStrategy) -> bool:
+    """Whether the logits are known to be one affine map of the embedding, which has a closed form."""
+    model = strategy.model
+    return (
+        strategy.adapts == "head"
+        and not has_hook(type(strategy), "inner_weights")
+        and getattr(model.forward, "__func__", None) is _CLASSIFIER_FORWARD
+        and type(model.head) is nn.Linear
+        and getattr(model.head.forward, "__func__", None) is _LINEAR_FORWARD
+        and model.head.bias is not None
+        and not has_hooks(model, model.head)
+    )
+
+
+def _inner_names(strategy: MetaStrategy) -> list[str]:
+    names = {weight: name for name, weight in strategy.model.named_parameters()}
+    if has_hook(type(strategy), "inner_weights"):
+        chosen = list(strategy.inner_weights())
+    elif strategy.adapts == "all":
+        chosen = [weight for weight in names if weight.requires_grad]
+    else:
+        chosen = list(getattr(strategy.model, "head", nn.Module()).parameters())
+    if not chosen or not all(weight in names for weight in chosen):
+        raise InputError(
+            "the inner loop needs model.head, or inner_weights() that gives parameters of self.model"
+        )
+    return [names[weight] for weight in chosen]
 
 
 class _FirstOrder(torch.autograd.Function):

@@ -55,5 +55,23 @@ def _mend_plugins() -> None:
     plugins.SynapticIntelligencePlugin.extract_weights = staticmethod(copy_weights)
     # Its one use of NumPy is np.square on a tensor, which NumPy 2 has deprecated.
     plugins.synaptic_intelligence.np = torch
-    # ReplayPlugin calls this deprecated method, whose warning no filter can silence.
+    # Plugins call these two deprecated functions, whose warnings no filter can silence.
     ExemplarsBuffer.update = getattr(ExemplarsBuffer.update, "__wrapped__", ExemplarsBuffer.update)
+    resetting = plugins.from_scratch_training
+    resetting.reset_optimizer = getattr(resetting.reset_optimizer, "__wrapped__", resetting.reset_optimizer)
+    # BiC passes an argument that torch has dropped.
+    plugins.bic.MultiStepLR = lambda *args, verbose, **kwargs: torch.optim.lr_scheduler.MultiStepLR(
+        *args, **kwargs
+    )
+
+    finish_task = plugins.RWalkPlugin.after_training_exp
+
+    def finish_short_task(plugin: Any, *args: Any, **kwargs: Any) -> None:
+        finish_task(plugin, *args, **kwargs)
+        if max(score.data.max() for score in plugin.exp_scores.values()) == 0:
+            most = max(importance.data.max() for importance in plugin.exp_importance.values())
+            for name, penalty in plugin.exp_penalties.items():
+                penalty.data = plugin.exp_importance[name].data / most
+
+    # RWalk divides its scores by the largest, which is zero until `delta_t` steps have been taken.
+    plugins.RWalkPlugin.after_training_exp = finish_short_task

@@ -1,9 +1,10 @@
 """What a run needs to know, and the strategy that is built from it."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch import nn
 from clbench.models.chunks import Limits
 from clbench.models.classifier import Classifier
 from clbench.records.settings import Settings, Value
+from clbench.training.context import ATTRIBUTE, Context
 from clbench.training.data import Data
 from clbench.training.seeding import derive_seed, seed_globals
 from clbench.training.strategy import Strategy
@@ -27,6 +29,9 @@ class Setup:
     order: list[str]
     device: str
     encoder_folder: Path
+    pooling: str = "auto"
+    # Whether the score is the accuracy over all test examples, not the mean over tasks.
+    is_split: bool = False
 
 
 def build_strategy(
@@ -35,15 +40,18 @@ def build_strategy(
     data: Data,
     limits: Limits | None = None,
     loggers: Sequence[Any] = (),
+    code: Iterable[ModuleType] = (),
 ) -> Strategy:
     settings, device = setup.settings, torch.device(setup.device)
     encoder, width = None, data.train[0].x.shape[1]
     if not settings.frozen:
         from clbench.models.encoders import load_encoder
 
-        encoder = copy.deepcopy(load_encoder(setup.encoder_folder, mean_pooled=False))
+        encoder = copy.deepcopy(load_encoder(setup.encoder_folder, setup.pooling))
         encoder.limits, width = limits or Limits.default(device), encoder.width
     model = build_model(encoder, width, method.hidden_layer, setup)
+    # It travels with the model, since a method's own __init__ may accept no further argument.
+    vars(model)[ATTRIBUTE] = Context(data, setup.encoder_folder, settings.support_batches + 1, code)
     return method(model=model, settings=settings, options=setup.options, device=device, loggers=loggers)
 
 

@@ -1,7 +1,7 @@
 """Strategy: Avalanche's supervised template, fitted to the protocol."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
@@ -10,21 +10,22 @@ from avalanche.evaluation.metrics import accuracy_metrics, loss_metrics
 from avalanche.training.plugins import EvaluationPlugin
 from avalanche.training.templates import SupervisedTemplate
 from avalanche.training.utils import trigger_plugins
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from clbench.models.classifier import Classifier
 from clbench.models.tokens import on_host, to_device
 from clbench.records.settings import Settings
 from clbench.support.errors import InputError
-from clbench.training.attributes import Transient
-from clbench.training.declarations import declare
+from clbench.training.attributes import Passing, Transient
+from clbench.training.context import ATTRIBUTE, Context
+from clbench.training.declarations import declare, has_hook
+from clbench.training.graph import Graph
 from clbench.training.memory import Memory
+from clbench.training.optimizers import Follower, mark_plain
 from clbench.training.plugin_rules import check_plugin, hooks_of
 from clbench.training.stream import Experience, Task
 
-# Avalanche passes these to every hook. Without them, ReplayPlugin would shuffle the stream again.
-_HOOK_ARGUMENTS = {"shuffle": False}
 _STEPS_BETWEEN_LOSS_CHECKS = 25
 
 
@@ -33,6 +34,12 @@ class Tally:
     loss_sum: Tensor
     optimizer_steps: int = 0
     memory_reads: int = 0
+    # What the user should know about the run, each once.
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, message: str | None) -> None:
+        if message and message not in self.warnings:
+            self.warnings.append(message)
 
 
 class Strategy(SupervisedTemplate):
@@ -56,9 +63,9 @@ class Strategy(SupervisedTemplate):
     experience: Transient[Experience]
     adapted_dataset: Transient[Any]
     dataloader: Transient[Any]
-    mbatch: Transient[list[Tensor]]
-    mb_output: Transient[Tensor]
-    loss: Transient[Tensor]
+    mbatch: Passing[list[Tensor]]
+    mb_output: Passing[Tensor]
+    loss: Passing[Tensor]
     is_training: Transient[bool]
     current_eval_stream: Transient[Any]
     _eval_streams: Transient[Any]
@@ -83,25 +90,34 @@ class Strategy(SupervisedTemplate):
         self.classes: int = model.head.out_features
         size = getattr(self, "memory_size", 0)
         self.memory = Memory(None if size == "unlimited" else size, self.classes, device)
+        self._clbench_context = vars(model).pop(ATTRIBUTE, None) or Context()
+        self._clbench_context.graph = Graph(self, self._clbench_context.code)
+        self.device = device
+        mark_plain(model)
+        if has_hook(type(self), "build_model"):
+            model = self.build_model(model)
+            if not isinstance(model, nn.Module):
+                raise InputError(f"build_model() must return the model, not {type(model).__name__}")
+            model.to(device)
         # Its own evaluator warns when it has no logger.
         super().__init__(
             model=model,
             optimizer=None,
             train_mb_size=settings.batch_size,
+            train_epochs=settings.epochs,
             device=device,
             evaluator=_NoEvaluator(),
         )
         self.tally = Tally(torch.zeros((), device=device, dtype=torch.float64))
         self.optimizer = self.build_optimizer()
-        if self.optimizer is not None:
-            self.optimizer.register_step_post_hook(self._count_optimizer_step)
+        self._clbench_follower = Follower(self)
         self.make_state()
         plugins = self.make_plugins()
         if not isinstance(plugins, Iterable):
             raise InputError(f"make_plugins() must return a list of plugins, not {type(plugins).__name__}")
         plugins = list(plugins)
         for plugin in plugins:
-            check_plugin(plugin, type(self).__name__, self.HOOKS)
+            check_plugin(plugin, self, plugins)
         if all_loggers := [*self.make_loggers(), *loggers]:
             scales = {"minibatch": True, "epoch": True, "experience": True}
             self.evaluator = EvaluationPlugin(
@@ -179,7 +195,8 @@ class Strategy(SupervisedTemplate):
             self._receive(batch)
             from_stream = self.mbatch[:2]
             self._iterate(**kwargs)
-            self._offer(from_stream)
+            if not self.memory.is_repeating:
+                self._offer(from_stream)
             self._end_step()
 
     def eval_epoch(self, **kwargs: Any) -> None:
@@ -200,6 +217,7 @@ class Strategy(SupervisedTemplate):
 
     def _iterate(self, **kwargs: Any) -> None:
         self._before_training_iteration(**kwargs)
+        self._clbench_follower.watch()
         self.training_step(**kwargs)
         self._after_training_iteration(**kwargs)
 
@@ -219,9 +237,6 @@ class Strategy(SupervisedTemplate):
         if not self.tally.loss_sum.isfinite():
             raise FloatingPointError(f"the loss was not finite by step {self.clock.train_iterations}")
 
-    def _count_optimizer_step(self, *_: Any) -> None:
-        self.tally.optimizer_steps += 1
-
     # Avalanche's steps that the protocol changes.
 
     def train_dataset_adaptation(self, **kwargs: Any) -> None:
@@ -231,19 +246,33 @@ class Strategy(SupervisedTemplate):
         self.adapted_dataset = self.experience.dataset
 
     def make_train_dataloader(self, *args: Any, **kwargs: Any) -> None:
-        if self.adapted_dataset is self.experience.dataset:
+        if self.adapted_dataset is self.experience.served_dataset:
             self.dataloader = self.experience.batches
         else:
-            super().make_train_dataloader(*args, **kwargs)
+            # A plugin's own data set is often sorted by class.
+            super().make_train_dataloader(*args, **kwargs | {"shuffle": True})
 
     def make_eval_dataloader(self, *args: Any, **kwargs: Any) -> None:
         self.dataloader = self.experience.batches
+
+    def stop_training(self) -> None:
+        self.tally.warn("it called stop_training(), which cuts a task's stream short")
+        super().stop_training()
 
     def model_adaptation(self, model: Any = None) -> Any:
         return model or self.model
 
     def check_model_and_optimizer(self, **kwargs: Any) -> None:
-        """Adam is never reset between tasks."""
+        """Adam is never reset between tasks. It follows the model at each step."""
+
+    def _before_training_epoch(self, **kwargs: Any) -> None:
+        _begin_pass(self)
+        self._clbench_follower.watch()
+        super()._before_training_epoch(**kwargs)
+
+    def _after_training_epoch(self, **kwargs: Any) -> None:
+        super()._after_training_epoch(**kwargs)
+        self.memory.is_repeating = False
 
 
 class _NoEvaluator:
@@ -251,22 +280,40 @@ class _NoEvaluator:
         return {}
 
 
+def follower_of(strategy: Strategy) -> Follower:
+    return strategy._clbench_follower
+
+
+def _begin_pass(strategy: Strategy, start: int = 0) -> None:
+    # A method that sets Avalanche's `train_epochs` itself gets the same pass each time.
+    number = strategy.clock.train_exp_epochs if strategy.settings.epochs > 1 else 0
+    strategy.experience.batches.begin_pass(number, start)
+    strategy.memory.is_repeating = number > 0
+
+
 def train_task(strategy: Strategy, experience: Experience) -> None:
     """Trains on a task, from where its batches stand."""
+    # Avalanche passes these to every hook. With one pass, ReplayPlugin must not shuffle the stream again.
+    arguments = {"shuffle": strategy.settings.epochs > 1}
     # Reads made while scoring are no training step's.
     strategy.memory.was_read = False
-    if experience.batches.position:
-        # The hooks that open a task ran before the interruption.
+    if start := experience.batches.position:
+        # The hooks that open the task and the pass ran before the interruption.
         strategy.is_training, strategy.experience = True, experience
         strategy.adapted_dataset, strategy.dataloader = experience.dataset, experience.batches
-        for stage in (
-            strategy.training_epoch,
-            strategy._after_training_epoch,
-            strategy._after_training_exp,
-            strategy._after_training,
-        ):
-            stage(**_HOOK_ARGUMENTS)
+        _begin_pass(strategy, start)
+        strategy.training_epoch(**arguments)
+        strategy._after_training_epoch(**arguments)
+        for _ in range(strategy.clock.train_exp_epochs, strategy.train_epochs):
+            strategy._before_training_epoch(**arguments)
+            if strategy._stop_training:
+                strategy._stop_training = False
+                break
+            strategy.training_epoch(**arguments)
+            strategy._after_training_epoch(**arguments)
+        strategy._after_training_exp(**arguments)
+        strategy._after_training(**arguments)
         strategy._train_cleanup()
     else:
-        strategy.train(experience, eval_streams=[], **_HOOK_ARGUMENTS)
+        strategy.train(experience, eval_streams=[], **arguments)
     strategy._check_loss()

@@ -42,7 +42,7 @@ def test_the_page_on_adding_a_method_works_from_a_wheel(sources, tmp_path_factor
     assert len(replay.read_text().splitlines()) <= 30
     commands = [line.replace("--benchmark demo", SMALL_DEMO) for line in docs.commands("adding-a-method.md")]
     tested, tuned, tables, _, listing, ewc, _ = [clbench(command) for command in commands]
-    assert tested.stdout.count("ok ") == 4
+    assert tested.stdout.count("ok ") == 7
     assert "Best for my-replay:" in tuned.stdout
     assert "| my-replay" in Path("results/local/demo/quick/table1.md").read_text()
     assert "my-replay" in tables.stdout.partition("45 samples")[2]

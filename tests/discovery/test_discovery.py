@@ -1,3 +1,4 @@
+import ast
 import re
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 
 from clbench import InputError
 from clbench.discovery.code import Source, code_hash
+from clbench.discovery.corrections import touches_corrected_behaviour
 from clbench.discovery.finding import discover
 from clbench.execution.pool import Pool
 from clbench.execution.sweep import describer
@@ -119,14 +121,14 @@ def test_built_in_methods_and_starting_points_pass_the_checks():
     clbench("methods new plain-start")
     clbench("methods new episodic-start --episodic")
     assert "exists already" in clbench("methods new er", status=2).stderr
-    assert clbench("methods test all").stdout.count("ok  ") == 4 * (len(BUILT_IN) + 2)
+    assert clbench("methods test all").stdout.count("ok  ") == 7 * (len(BUILT_IN) + 2)
 
 
 def test_each_check_can_fail():
     write(
         "methods/cheats.py",
         """
-        import os
+        import os, torch
         from clbench import Strategy
 
         class Idle(Strategy):
@@ -150,8 +152,96 @@ def test_each_check_can_fail():
             name = "peeks"
             def predict(self, x):
                 return self.model(x).scatter(1, self.mb_y[:, None], 99.0)
+
+        class Unused(Strategy):
+            name = "unused"
+            def make_state(self):
+                self.gate = torch.nn.Linear(9, 9)
+            def predict(self, x):
+                return self.gate(self.model(x))
+
+        class Outside(Strategy):
+            name = "outside"
+            def criterion(self):
+                os.environ["STEPS"] = os.environ.get("STEPS", "") + "x"
+                return super().criterion() * (len(os.environ["STEPS"]) % 7)
         """,
     )
-    output = clbench("methods test idle,unseeded,hoards,peeks", status=1).stdout
-    for failure in ("idle learns", "unseeded repeats", "hoards keeps to", "peeks does not learn during"):
+    output = clbench("methods test idle,unseeded,hoards,peeks,unused,outside", status=1).stdout
+    for failure in (
+        *("idle learns", "unseeded repeats", "hoards keeps to", "peeks does not learn during"),
+        *("unused moves every", "unused is scored on", "outside resumes"),
+    ):
         assert f"FAILED {failure}" in output
+
+
+@pytest.mark.parametrize(
+    "then", ["import far", "import far; sys.path.pop(0)", "def later():\n    import far"]
+)
+def test_a_helper_on_a_changed_path_is_part_of_the_code(then, describe):
+    method_file("methods/near.py", 'name = "near"', f"import sys; sys.path.insert(0, 'lib')\n{then}")
+    hashes = set()
+    for value in (1, 2):
+        write("lib/far.py", f"SCALE = {value}")
+        hashes.add(discover([], describe).methods["near"].code)
+    assert len(hashes) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "is_outdated"),
+    [
+        ("self.gate = nn.Linear(1, 1)", True),
+        ("self.model.sums = 0", True),
+        ("self.experience.current_experience", True),
+        ("self.sums = self.model(self.mb_x).sum()", False),
+        ("strategy.loss += 1", False),
+    ],
+)
+def test_code_that_release_0_1_may_have_scored_wrongly_has_another_hash(line, is_outdated):
+    assert touches_corrected_behaviour(ast.parse(f"def f(self):\n    {line}")) == is_outdated
+
+
+def test_a_name_that_looks_like_the_harnesss_and_does_nothing_is_pointed_out(describe):
+    method_file("methods/idle.py", 'name = "idle"; epochs = 3; build_model = print')
+    catalog = discover([], describe)
+    assert "idle" in catalog.methods
+    assert [problem.partition("harness, ")[2] for problem in catalog.problems] == [
+        "write `class Method(Strategy, epochs=...)`",
+        "mark it with @clbench.hook",
+    ]
+
+
+def test_what_a_class_line_declares():
+    write(
+        "methods/declares.py",
+        """
+        from clbench import Strategy
+
+        class Quicker(Strategy, lr=0.01, epochs=2, uses_task_identity=True):
+            name = "quicker"
+
+        class Adapter(Strategy, needs_fine_tuning=True):
+            name = "adapter"
+
+        class Own(Strategy):
+            name = "own"
+            epochs: int = 1
+            def make_state(self):
+                print("own epochs", self.epochs, self.settings.epochs)
+        """,
+    )
+    one = f"{SMALL_DEMO} --orders 1 --seeds 0"
+    done = clbench(f"run {one} --dry-run")
+    assert "adapter" not in done.stdout
+    assert "Skipped, because the encoder is frozen: adapter" in done.stderr
+    assert "adapter needs a fine-tuned encoder" in clbench(f"run {one} --methods adapter", status=2).stderr
+    # As before the harness had epochs, this reaches the method that has the name, and no other.
+    done = clbench(f"tables 1 --run {one} --methods quicker,own,naive --set epochs=3")
+    assert "own epochs 3 1" in done.stderr
+    assert re.search(r"quicker \(given the task\) +\| +\d", done.stdout)
+    steps = {row["method"]: (row["variant"], row["lr"], row["optimizer_steps"]) for row in exported()}
+    assert steps == {
+        "quicker": ("", "0.01", "60"),
+        "own": ("epochs=3", "0.0003", "30"),
+        "naive": ("", "0.0003", "30"),
+    }

@@ -10,19 +10,19 @@ class InstantPool(Pool):
         super().__init__(size)
         self.given = []
 
-    def submit(self, number, target, job):
+    def submit(self, number, target, jobs):
         self.busy.add(number)
-        self.given.append((number, job))
+        self.given.append((number, "".join(job.first_task_key for job in jobs), jobs[0].device))
 
     def wait(self, timeout):
         finished, self.busy = self.busy, set()
-        return [Reply(number, RunStatus("trained")) for number in finished]
+        latest = {number: keys for number, keys, _ in self.given}
+        return [Reply(number, [RunStatus("trained")] * len(latest[number])) for number in finished]
 
 
-def test_runs_spread_over_gpus_and_a_worker_keeps_to_one_first_task(monkeypatch):
+def test_runs_that_start_alike_share_a_worker_unless_another_would_be_idle(monkeypatch):
     monkeypatch.setattr(scheduler, "replace", lambda job, **changes: SimpleNamespace(**vars(job) | changes))
-    pool, jobs = InstantPool(4), [SimpleNamespace(first_task_key=key) for key in "aabbccdd"]
-    assert scheduler.run_jobs(jobs, pool, ["cuda:0", "cuda:1"], lambda _: None).trained == 8
-    given = [(number, job.first_task_key, job.device) for number, job in pool.given]
-    assert given == [(0, "a", "cuda:0"), (1, "b", "cuda:1"), (2, "c", "cuda:0"), (3, "d", "cuda:1")] * 2
-    assert [job.has_sibling for _, job in pool.given] == [True] * 4 + [False] * 4
+    spec = SimpleNamespace(method=SimpleNamespace(continual=True))
+    pool, jobs = InstantPool(2), [SimpleNamespace(first_task_key=key, spec=spec) for key in "abcabc"]
+    assert scheduler.run_jobs(jobs, pool, ["cuda:0", "cuda:1"], lambda _: None).trained == 6
+    assert pool.given == [(0, "aa", "cuda:0"), (1, "bb", "cuda:1"), (0, "c", "cuda:0"), (1, "c", "cuda:1")]

@@ -2,7 +2,8 @@
 
 import contextlib
 import tempfile
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,10 +22,17 @@ from clbench.training.stream import Task
 LABELS = {"yelp": range(5), "agnews": range(5, 9), "amazon": range(5)}
 
 
+@dataclass(frozen=True)
 class GeneratedData(Data):
-    @property
-    def train_texts(self):
-        return [[f"row {row}" for row in range(len(task))] for task in self.train]
+    def __post_init__(self):
+        count = 0
+        for task in [*self.train, *self.test]:
+            task.numbered(count)
+            count += len(task)
+
+    @cached_property
+    def texts(self):
+        return [f"example {number:05}" for number in self.keys]
 
 
 def make_data(train=200, test=40, tokens=False):
@@ -72,11 +80,11 @@ def make_setup(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", 
     )
 
 
-def make_run(method, data=None, encoder=None, checkpoint=None, plugins=(), limits=None, **values):
+def make_run(method, data=None, encoder=None, checkpoint=None, plugins=(), limits=None, code=(), **values):
     method = built_in(method) if isinstance(method, str) else method
     data = data or make_data(tokens=encoder is not None)
     setup = make_setup(method, encoder, **values)
-    strategy = build_strategy(method, setup, data, limits)
+    strategy = build_strategy(method, setup, data, limits, code=code)
     strategy.plugins[:0] = plugins
     return Run(strategy, setup, data, checkpoint or Checkpoint(None, ""))
 

@@ -1,15 +1,18 @@
 """The GPU path: on a GPU where there is one, and otherwise as far as a CPU can follow it."""
 
+from collections import deque
+
 import pytest
 import torch
 
 from clbench import InputError, Strategy
-from clbench.execution import devices, execute
-from clbench.models.chunks import Limits
 from clbench.models.packed import attention
 from clbench.models.tokens import on_host, to_device
+from clbench.planning import devices
+from clbench.training.strategy import train_task
+from clbench.training.stream import Batches, Experience
 from tests.helpers.commands import BUILT_IN
-from tests.helpers.runs import make_data, make_run, make_setup, relative_error, trained, weights
+from tests.helpers.runs import make_data, make_run, relative_error, trained, weights
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 LENGTHS = [9, 5, 5, 1]
@@ -59,7 +62,8 @@ def test_a_step_never_reads_from_the_device(method, toy_encoder, monkeypatch):
     monkeypatch.setattr(Strategy, "_check_loss", lambda self: None)
     data = make_data(train=300 if "ml" in method else 75, test=0, tokens=True)
     strategy = make_run(method, data, toy_encoder, device="meta", replay_interval=50).strategy
-    strategy._train_task(data.train[0], 0, lambda: None)
+    batches = Batches(lambda _: (data.train[0], 25), deque())
+    train_task(strategy, Experience(data.train[0], batches, 0, "train", lambda: None))
     assert strategy.tally.optimizer_steps >= 2
 
 
@@ -68,20 +72,6 @@ def test_bf16_stays_near_fp32_and_keeps_fp32_weights(method, toy_encoder):
     half, full = (trained(method, encoder=toy_encoder, lr=1e-3, precision=kind) for kind in ("bf16", "fp32"))
     assert weights(half.strategy.model).dtype == torch.float32
     assert 0 < relative_error(weights(half.strategy.model), weights(full.strategy.model)) < 0.02
-
-
-def test_running_out_of_memory_leads_to_smaller_chunks(toy_encoder, monkeypatch, capsys):
-    def train_if_small(job, limits):
-        if limits.graph_bytes:
-            raise torch.OutOfMemoryError
-        return trained("maml", encoder=toy_encoder, limits=limits)
-
-    monkeypatch.setattr(execute, "_train", train_if_small)
-    job = make_setup(Strategy, toy_encoder)
-    job.spec = type("Spec", (), {"title": "the run"})
-    ours, expected = execute.train(job), trained("maml", encoder=toy_encoder, limits=Limits(10**6, 1 << 30))
-    assert "goes on in smaller chunks" in capsys.readouterr().err
-    assert relative_error(weights(ours.strategy.model), weights(expected.strategy.model)) < 1e-3
 
 
 def test_choosing_among_gpus(monkeypatch):

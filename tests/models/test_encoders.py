@@ -45,24 +45,24 @@ def test_real_weights_match_hugging_face(profile):
         output, mask = theirs(**inputs), inputs["attention_mask"][..., None]
         return (output.last_hidden_state * mask).sum(1) / mask.sum(1) if mean_pooled else output.pooler_output
 
-    ours = copy.deepcopy(load_encoder(folder, mean_pooled)).train()
+    ours = copy.deepcopy(load_encoder(folder, "mean" if mean_pooled else "auto")).train()
     rows = torch.from_numpy(tokenize(folder, TEXTS, 200))
     output, gradient = output_and_gradient(lambda: ours(rows), ours)
     expected_output, expected_gradient = output_and_gradient(their_output, theirs)
     assert isinstance(ours, PackedEncoder)
-    assert not packed._has_hooks(ours.transformer)
+    assert ours._blueprint.describes(ours.transformer)
     assert max(map(relative_error, output, expected_output)) < 1e-4
     assert relative_error(gradient, expected_gradient) < 1e-4
     with torch.no_grad():
         assert max(map(relative_error, ours(rows), expected_output)) < 1e-4
 
 
-@pytest.mark.parametrize("mean_pooled", [False, True])
+@pytest.mark.parametrize("pooling", ["auto", "first", "last", "mean"])
 @pytest.mark.parametrize("kind", [PackedEncoder, GenericEncoder])
-def test_small_chunks_and_recomputation_give_the_same_gradient(kind, mean_pooled, toy_encoder):
+def test_small_chunks_and_recomputation_give_the_same_gradient(kind, pooling, toy_encoder):
     rows = make_data(tokens=True).test[0].x
-    whole = PackedEncoder(load_transformer(toy_encoder), mean_pooled)
-    chunked = kind(load_transformer(toy_encoder), mean_pooled).train()
+    whole = PackedEncoder(load_transformer(toy_encoder), pooling)
+    chunked = kind(load_transformer(toy_encoder), pooling).train()
     chunked.limits = Limits(chunk_tokens=30, graph_bytes=0)
     ours = output_and_gradient(lambda: chunked(rows), chunked)
     expected = output_and_gradient(lambda: whole(rows), whole)
@@ -73,7 +73,7 @@ def test_small_chunks_and_recomputation_give_the_same_gradient(kind, mean_pooled
 
 @pytest.mark.parametrize("profile", ["small", "paper"])
 def test_the_fast_products_match_pytorchs_own_after_an_update(profile, monkeypatch):
-    encoder = copy.deepcopy(load_encoder(folder_of(profile), mean_pooled=False))
+    encoder = copy.deepcopy(load_encoder(folder_of(profile), "auto"))
     rows = torch.from_numpy(tokenize(folder_of(profile), TEXTS, 20))
     output_and_gradient(lambda: encoder(rows), encoder)
     # Neither a weight that oneDNN has rearranged nor a looked-up projection may outlive a step.
@@ -122,7 +122,7 @@ def test_second_derivatives_match_hugging_face(activation, toy_encoder):
         return torch.cat([part.flatten() for part in second])
 
     assert (
-        relative_error(*map(of_the_gradients_norm, (PackedEncoder(model, False), PaddedEncoder(model))))
+        relative_error(*map(of_the_gradients_norm, (PackedEncoder(model, "auto"), PaddedEncoder(model))))
         < 1e-4
     )
 
@@ -134,14 +134,14 @@ def test_a_dropped_token_leaves_the_others_in_place(kind, has_graph, toy_encoder
     rows[:, 3] = PADDING
     model = load_transformer(toy_encoder)
     with torch.set_grad_enabled(has_graph):
-        assert relative_error(kind(model, False)(rows), PaddedEncoder(model)(rows)) < 1e-5
+        assert relative_error(kind(model, "auto")(rows), PaddedEncoder(model)(rows)) < 1e-5
 
 
 @pytest.mark.parametrize("has_graph", [False, True])
 @pytest.mark.parametrize("name", ["embeddings", "embeddings.LayerNorm", "encoder.layer.0.intermediate"])
 def test_a_hook_inside_the_encoder_has_its_effect(name, has_graph, toy_encoder):
     rows, model = make_data(tokens=True).test[0].x, load_transformer(toy_encoder)
-    ours = PackedEncoder(model, False)
+    ours = PackedEncoder(model, "auto")
     unhooked = ours(rows)
     model.get_submodule(name).register_forward_hook(lambda module, inputs, output: output / 2)
     with torch.set_grad_enabled(has_graph):
@@ -153,7 +153,7 @@ def test_another_architecture_runs_through_its_own_forward_pass(tmp_path):
     config = transformers.DistilBertConfig(vocab_size=80, dim=16, n_layers=2, n_heads=2, hidden_dim=32)
     theirs = transformers.DistilBertModel(config).eval()
     theirs.save_pretrained(tmp_path)
-    ours, rows = load_encoder(tmp_path, mean_pooled=False).train(), make_data(tokens=True).test[0].x
+    ours, rows = load_encoder(tmp_path, "auto").train(), make_data(tokens=True).test[0].x
     expected = torch.cat([theirs(row[row >= 0][None].long()).last_hidden_state[:, 0] for row in rows])
     assert type(ours) is GenericEncoder
     assert relative_error(ours(rows), expected) < 1e-5

@@ -15,7 +15,7 @@ MEASURE = """
 class Tasks(Measure):
     name, value = "tasks_trained", 0
 
-    def after_task(self, strategy, data):
+    def after_task(self, run):
         self.value += 1
 
 MEASURES.append(Tasks)

@@ -118,9 +118,9 @@ def test_accuracy_is_the_share_of_right_predictions():
 
 def stream_of(method, **values):
     batches = []
-    watcher = SimpleNamespace(after_stream_batch=lambda strategy, x, y: batches.append(x))
+    watcher = SimpleNamespace(after_stream_batch=lambda strategy, x, y: batches.extend(x.tolist()))
     trained(method, plugins=[watcher], **values)
-    return torch.cat(batches)
+    return torch.tensor(batches)
 
 
 def test_a_tasks_shuffle_depends_on_seed_and_task_alone():

@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from clbench.commands.bench.plain import PLAIN_LOOPS, PaddedEncoder
 from clbench.commands.bench.workloads import Timing, Workload
 from clbench.discovery.loading import load_method
-from clbench.execution.execute import reset_process
+from clbench.execution.training import set_up_process
 from clbench.support.machine import peak_memory_mb, reset_peak_memory
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import Data, load_data
@@ -54,7 +54,7 @@ def time_plain(work: Workload) -> Timing:
 
 def time_harness(work: Workload) -> Timing:
     job, data = work.job, _rows(work)
-    reset_process(job)
+    set_up_process(job)
     strategy, kept = build_strategy(load_method(job.method)[0], job.setup, data), _KeepScores()
     if work.train_rows == 0:
         strategy.plugins.append(kept)
@@ -82,7 +82,7 @@ def count_operations(work: Workload) -> int:
 def matrix_rate(work: Workload) -> float:
     """The most operations a second that a large matrix product reaches, with the run's threads."""
     job = work.job
-    reset_process(job)
+    set_up_process(job)
     dtype = torch.bfloat16 if job.settings.precision == "bf16" else torch.float32
     size = 1536 if job.device == "cpu" else 8192
     left, right, product = torch.randn(3, size, size, dtype=dtype, device=job.device)
@@ -101,7 +101,7 @@ class _KeepScores:
 
 
 def _rows(work: Workload) -> Data:
-    data = load_data(work.job.tasks)
+    data = load_data(work.job.tasks, work.job.groups)
     if work.train_rows is None:
         return data
     train = [task.take(slice(work.train_rows)) for task in data.train]

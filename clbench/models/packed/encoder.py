@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from clbench.models.chunks import GraphBudget, chunk_lengths
@@ -39,10 +39,10 @@ def can_pack(config: Any) -> bool:
 
 
 class PackedEncoder(GenericEncoder):
-    """Reads the transformer's weights instead of calling its modules, unless one of those has a hook."""
+    """Reads the transformer's weights instead of calling its modules, as long as nobody has changed those."""
 
-    def __init__(self, transformer: Any, mean_pooled: bool) -> None:
-        super().__init__(transformer, mean_pooled)
+    def __init__(self, transformer: Any, pooling: str) -> None:
+        super().__init__(transformer, pooling)
         config = transformer.config
         self._heads: int = config.num_attention_heads
         self._eps: float = config.layer_norm_eps
@@ -50,8 +50,12 @@ class PackedEncoder(GenericEncoder):
         self._albert = config.model_type == "albert"
         self._expanded_width: int = config.intermediate_size
 
+    @property
+    def mean_pooled(self) -> bool:
+        return self.pooling == "mean"
+
     def forward(self, rows: Tensor) -> Tensor:
-        if _has_hooks(self.transformer):
+        if self.pooling == "last" or not self._blueprint.describes(self.transformer):
             return super().forward(rows)
         rows, lengths, unsort = longest_first(rows)
         # Gathered now: a chunk that is recomputed later must not see other weights than this pass did.
@@ -80,7 +84,7 @@ class PackedEncoder(GenericEncoder):
             ]
         )
         pooler = self.transformer.pooler
-        if pooler is not None and not self.mean_pooled:
+        if pooler is not None:
             encoded = (pooler if self._albert else pooler.dense)(encoded).tanh()
         return encoded[to_device(unsort, weight.device)]
 
@@ -138,16 +142,6 @@ class PackedEncoder(GenericEncoder):
 
     def _norm(self, tokens: Tensor, norm: Affine) -> Tensor:
         return functional.layer_norm(tokens, (self.width,), *norm, self._eps)
-
-
-def _has_hooks(transformer: nn.Module) -> bool:
-    return any(
-        module._forward_hooks
-        or module._forward_pre_hooks
-        or module._backward_hooks
-        or module._backward_pre_hooks
-        for module in transformer.modules()
-    )
 
 
 def _layer(heads: Any, *rest: Any) -> Layer:

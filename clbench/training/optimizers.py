@@ -1,0 +1,152 @@
+"""Keeping the optimiser on the weights that are trained, and naming those that it does not hold."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from avalanche.benchmarks.utils import AvalancheDataset
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from clbench.support.errors import InputError
+from clbench.training.context import context
+
+_ORIGIN, _LEFT_OUT, _STEPPED, _FOLLOWED = (
+    f"_clbench_{mark}" for mark in ("origin", "left_out", "stepped", "followed")
+)
+
+
+@dataclass
+class Origin:
+    """Tells a module from its deep copies. A copy is usually a teacher, which must not train."""
+
+    # Its name in the plain model, and the names of its own tensors there.
+    place: str | None = None
+    tensors: tuple[str, ...] = ()
+    is_copy: bool = False
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Origin":
+        return replace(self, is_copy=True)
+
+
+def mark_plain(model: nn.Module) -> None:
+    for place, module in model.named_modules():
+        setattr(module, _ORIGIN, Origin(place, (*module._parameters, *module._buffers)))
+
+
+def origin_of(module: nn.Module) -> Origin:
+    origin: Origin = vars(module).setdefault(_ORIGIN, Origin())
+    return origin
+
+
+def _mark_stepped(optimizer: Optimizer, *_: Any) -> None:
+    # Another optimiser may be gone by the time that anyone looks for it.
+    if not hasattr(optimizer, _FOLLOWED):
+        for weight in held_by(optimizer):
+            setattr(weight, _STEPPED, True)
+
+
+register_optimizer_step_post_hook(_mark_stepped)
+
+
+def held_by(optimizer: Optimizer) -> list[Tensor]:
+    return [weight for group in optimizer.param_groups for weight in group["params"]]
+
+
+class Follower:
+    """Hands the strategy's optimiser each weight that appears later, once that weight has a gradient."""
+
+    def __init__(self, strategy: Any) -> None:
+        self._strategy = strategy
+        self._in_model: dict[str, Tensor] = {}
+        self._outside: list[Tensor] = []
+        self._surveyed_task = -1
+        self.watch()
+
+    def watch(self) -> None:
+        """Takes over `strategy.optimizer`, if it is new. What it leaves out of the model stays out."""
+        optimizer = self._strategy.optimizer
+        if optimizer is None or hasattr(optimizer, _FOLLOWED):
+            return
+        setattr(optimizer, _FOLLOWED, True)
+        optimizer.register_step_pre_hook(self._before_step)
+        self._in_model, held = dict(self._strategy.model.named_parameters()), set(held_by(optimizer))
+        for weight in self._in_model.values():
+            if weight.requires_grad and weight not in held:
+                setattr(weight, _LEFT_OUT, True)
+
+    def _before_step(self, optimizer: Optimizer, *_: Any) -> None:
+        strategy = self._strategy
+        if optimizer is not strategy.optimizer:
+            return
+        strategy.tally.optimizer_steps += 1
+        held, now = set(held_by(optimizer)), dict(strategy.model.named_parameters())
+        for name, weight in now.items():
+            if (old := self._in_model.get(name, weight)) is not weight and weight not in held:
+                _swap(optimizer, old, weight, kept=old in set(now.values()))
+                held = set(held_by(optimizer))
+        self._in_model = now
+        if self._surveyed_task != strategy.clock.train_exp_counter:
+            self._surveyed_task = strategy.clock.train_exp_counter
+            self._outside = [weight for _, weight, is_copy in self.loose() if not is_copy]
+        waiting = [
+            weight
+            for weight in dict.fromkeys([*now.values(), *self._outside])
+            if weight not in held
+            and weight.grad is not None
+            and not {_LEFT_OUT, _STEPPED} & vars(weight).keys()
+        ]
+        if waiting:
+            free = {weight for _, weight, _ in self.loose()}
+            optimizer.param_groups[0]["params"] += [weight for weight in waiting if weight in free]
+
+    def loose(self) -> list[tuple[str, Tensor, bool]]:
+        """The trainable weights that no optimiser holds: the name, the weight, and whether it is a copy's."""
+        found = list(
+            context(self._strategy).graph.walk(opaque=(Tensor, Optimizer, AvalancheDataset, Follower))
+        )
+        held = {weight for _, thing in found if isinstance(thing, Optimizer) for weight in held_by(thing)}
+        copies = {
+            weight
+            for _, thing in found
+            if isinstance(thing, nn.Module) and origin_of(thing).is_copy
+            for weight in thing.parameters(recurse=False)
+        } - set(self._strategy.model.parameters())
+        return [
+            (name, thing, thing in copies)
+            for name, thing in found
+            if isinstance(thing, nn.Parameter)
+            and thing.requires_grad
+            and thing not in held
+            and not hasattr(thing, _STEPPED)
+        ]
+
+    def check(self) -> str | None:
+        """At the end of a task. Gives a warning, or raises if a weight was surely meant to train."""
+        stray = [(name, weight, is_copy) for name, weight, is_copy in self.loose() if weight.grad is not None]
+        for name, weight, is_copy in stray:
+            was_late = self._surveyed_task >= 0 and not any(
+                weight is one for one in [*self._outside, *self._in_model.values()]
+            )
+            if was_late and not is_copy and not hasattr(weight, _LEFT_OUT):
+                raise InputError(
+                    f"{name} gets gradients, but no optimiser holds it. Make it before a task's first "
+                    "step or inside self.model, or give it to self.optimizer.add_param_group()"
+                )
+        if not stray:
+            return None
+        more = f" and {len(stray) - 1} more weight(s) get" if len(stray) > 1 else " gets"
+        return (
+            f"{stray[0][0]}{more} gradients that no optimiser uses. To train it, call "
+            "self.optimizer.add_param_group(); to keep it fixed, call requires_grad_(False)"
+        )
+
+
+def _swap(optimizer: Optimizer, old: Tensor, new: Tensor, kept: bool) -> None:
+    """The new weight takes the old one's group, and starts without its state."""
+    if hasattr(old, _LEFT_OUT):
+        setattr(new, _LEFT_OUT, True)
+    if not kept:
+        optimizer.state.pop(old, None)
+        for group in optimizer.param_groups:
+            group["params"] = [new if weight is old else weight for weight in group["params"]]
