@@ -20,7 +20,7 @@ from clbench.training.stream import Experience
 
 _NUMBER_BYTES = 8
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
-_WHOLES = (Tensor, Optimizer, Memory, AvalancheDataset, Experience, Follower, Origin, Tally)
+_WHOLES = (Optimizer, Memory, AvalancheDataset, Experience, Follower, Origin, Tally)
 
 
 class Census(NamedTuple):
@@ -53,8 +53,13 @@ def take_census(strategy: Strategy, data: Data) -> Census:
     for _, thing in context(strategy).graph.walk(opaque=_WHOLES):
         is_library = type(thing).__module__.startswith(("transformers.", "peft."))
         if is_library or isinstance(thing, nn.Module):
+            is_torch = type(thing).__module__.startswith("torch.")
             attributes = getattr(thing, "__dict__", {}).items()
-            internals.update(id(value) for key, value in attributes if is_library or key in _MODULE_TABLES)
+            internals.update(
+                id(value)
+                for key, value in attributes
+                if is_library or key in _MODULE_TABLES or (is_torch and isinstance(value, tuple))
+            )
         if isinstance(thing, Tensor | np.ndarray):
             if id(thing) not in plain and getattr(thing, "dtype", None) != np.dtype(object):
                 count(thing)

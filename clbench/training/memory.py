@@ -26,6 +26,8 @@ class Memory:
         self.was_read = False
         # True after a task's first pass, when its examples have all been offered.
         self.is_repeating = False
+        # Rows that the stream is serving again, which must not be candidates twice.
+        self._served_again: set[bytes] = set()
         self._device = device
         self._size = 0
         self._columns: list[Tensor] = []
@@ -65,7 +67,7 @@ class Memory:
         """Makes these rows the whole content of the classes in `y`. Other classes are left alone."""
         columns = [on_host(column) for column in (x, y, *extra)]
         if self.is_repeating:
-            # An example may be chosen both from memory and from the stream.
+            # An episode that spans two passes may hold an example twice.
             keys = [(row.numpy().tobytes(), int(label)) for row, label in zip(*columns[:2], strict=True)]
             distinct = sorted({key: place for place, key in enumerate(keys)}.values())
             columns = [column[distinct] for column in columns]
@@ -101,7 +103,9 @@ class Memory:
             return []
         stored = self._columns[1][: self._size]
         rows = torch.arange(self._size)
-        return self._take(rows if labels is None else rows[torch.isin(stored, on_host(labels))])
+        if self._served_again:
+            rows = rows[[row.tobytes() not in self._served_again for row in self.stored[0].numpy()]]
+        return self._take(rows if labels is None else rows[torch.isin(stored[rows], on_host(labels))])
 
     @property
     def stored(self) -> list[Tensor]:
@@ -109,10 +113,12 @@ class Memory:
         return [column[: self._size] for column in self._columns]
 
     @contextmanager
-    def repeating(self, is_repeating: bool) -> Iterator[None]:
-        before, self.is_repeating = self.is_repeating, is_repeating
+    def repeating(self, batches: list[Tensor]) -> Iterator[None]:
+        """While a method chooses among stream batches, of which these were offered in an earlier pass."""
+        before, self.is_repeating = self.is_repeating, bool(batches)
+        self._served_again = {row.tobytes() for x in batches for row in x.numpy()}
         yield
-        self.is_repeating = before
+        self.is_repeating, self._served_again = before, set()
 
     def trim(self) -> None:
         """Gives up the spare room, which a checkpoint need not hold."""

@@ -74,7 +74,7 @@ class MetaStrategy(Strategy):
         trigger_plugins(self, "before_inner_updates", **kwargs)
         self._adapt(self.support_x, self.support_y, [len(batch[1]) for batch in support])
         _offer_new(self, support)
-        with self.memory.repeating(any(batch[2] for batch in support)):
+        with self.memory.repeating([batch[0] for batch in support if batch[2]]):
             trigger_plugins(self, "after_inner_updates", **kwargs)
         query = from_stream or self.read_query()
         if isinstance(query[0], Tensor) or len({len(batch[1]) for batch in query}) != 1:
@@ -158,7 +158,7 @@ class MetaStrategy(Strategy):
 
 def _offer_new(strategy: MetaStrategy, batches: list[Batch]) -> None:
     """An episode may hold batches of a first pass and of a later one."""
-    with strategy.memory.repeating(False):
+    with strategy.memory.repeating([]):
         for batch in batches:
             if not batch[2]:
                 strategy._offer(batch)

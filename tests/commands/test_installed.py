@@ -41,16 +41,24 @@ def test_the_page_on_adding_a_method_works_from_a_wheel(sources, tmp_path_factor
     replay, *_ = docs.write_files("adding-a-method.md")
     assert len(replay.read_text().splitlines()) <= 30
     commands = [line.replace("--benchmark demo", SMALL_DEMO) for line in docs.commands("adding-a-method.md")]
-    tested, tuned, tables, _, listing, ewc, _ = [clbench(command) for command in commands]
+    tested, tuned, tables, _, listing, ewc, lora, _ = [clbench(command) for command in commands]
     assert tested.stdout.count("ok ") == 7
     assert "Best for my-replay:" in tuned.stdout
     assert "| my-replay" in Path("results/local/demo/quick/table1.md").read_text()
     assert "my-replay" in tables.stdout.partition("45 samples")[2]
     assert f"{site}/clbench/baselines/er.py" in listing.stdout
     assert "weight = 1.0  (number)" in listing.stdout
+    assert "1 trained" in lora.stderr
     assert "No samples" in ewc.stdout
     assert list(Path("results").glob("**/tensorboard/ewc-*/events.*"))
-    assert {row["method"] for row in exported()} == {"er", "my-replay", "ewc", "memory-query", "my-idea"}
+    assert {row["method"] for row in exported()} == {
+        "er",
+        "my-replay",
+        "ewc",
+        "lora",
+        "memory-query",
+        "my-idea",
+    }
 
 
 def test_it_installs_from_a_git_url(sources, tmp_path_factory, monkeypatch):

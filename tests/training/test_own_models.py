@@ -214,7 +214,10 @@ def test_each_row_leads_to_its_own_text_even_where_rows_are_equal(method):
         scored.extend(clbench.context(strategy).texts(strategy.mb_x))
 
     trained(
-        method, data, plugins=[hook("before_forward", in_training), hook("before_eval_forward", in_scoring)]
+        method,
+        data,
+        memory_size="unlimited",
+        plugins=[hook("before_forward", in_training), hook("before_eval_forward", in_scoring)],
     )
     assert len(set(trained_on)) == len(trained_on) == (750 if method == "oml-er" else 900)
     assert scored == data.texts[900:] * 3
