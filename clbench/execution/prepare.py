@@ -53,6 +53,7 @@ def prepare_jobs(
                 benchmark=experiment.facts,
                 data=experiment.data,
                 rows=rows,
+                tuned=experiment.grid.is_moved_by_winner(method),
             )
             jobs.append(
                 RunJob(

@@ -21,6 +21,7 @@ from clbench.planning.request import (
     parse_seeds,
     profile_name,
 )
+from clbench.planning.winners import with_winners
 from clbench.records.identity import Config, Identity, Planned, ScoredSplit
 from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
 from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, LATER_DEFAULTS, PROFILES, Value, make_settings
@@ -109,7 +110,8 @@ class Experiment:
                 raise InputError(f"{name} needs a fine-tuned encoder; use --profile small or paper")
         if unfit:
             say(f"Skipped, because the encoder is frozen: {', '.join(unfit)}. Use --profile small or paper.")
-        return [method for method in chosen if method.name not in unfit]
+        fit = [method for method in chosen if method.name not in unfit]
+        return with_winners(self.request, self.store, fit, named)
 
     @cached_property
     def records(self) -> list[Record]:

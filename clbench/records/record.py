@@ -61,6 +61,8 @@ class RunSpec(BaseModel):
     data: DataFacts
     # Each task's rows trained on and scored.
     rows: dict[str, tuple[int, int]]
+    # Whether a winner of `clbench tune` gave its variant, which is then no row of an untuned table.
+    tuned: bool = added_later(False)
 
     @property
     def title(self) -> str:
