@@ -1,6 +1,7 @@
-# Every target sets up .venv first. Variables: PROFILE, DATA, METHODS, and ARGS for any other option.
+# Every target sets up .venv first. Variables: PROFILE, DATA, METHODS, TRIALS, and ARGS for any other option.
 PYTHON ?= python3
 VENV ?= .venv
+TRIALS ?= 12
 DATA ?= $(or $(CLBENCH_DATA),$(wildcard ../shared/data/reassembled))
 
 BIN := $(VENV)/bin
@@ -9,11 +10,12 @@ ON_DATA := $(if $(DATA),--data "$(DATA)")
 OPTIONS := $(if $(PROFILE),--profile $(PROFILE)) $(if $(METHODS),--methods $(METHODS)) $(ARGS)
 TABLES := table1 table2 table3 table4 table5 table6 table8 table9
 
-.PHONY: help install demo tables $(TABLES) report test test-slurm lint check check-real
+.PHONY: help install demo tables $(TABLES) leaderboard report test test-slurm lint check check-real
 
 help:
 	@echo "make demo        all six tables on synthetic text"
 	@echo "make table1      Table 1 on real data; also table2 ... table6, table8, table9, tables"
+	@echo "make leaderboard tune every method alike, train it, and rank it"
 	@echo "make report      every table, statistic and figure as one page"
 	@echo "make test        the tests; also lint, test-slurm"
 	@echo "make check       retrain published demo runs and compare; check-real does so on real data"
@@ -33,6 +35,9 @@ tables: $(READY)
 
 $(TABLES): table%: $(READY)
 	@$(BIN)/clbench tables $* --run $(ON_DATA) $(OPTIONS)
+
+leaderboard: $(READY)
+	@$(BIN)/clbench tables leaderboard --run --tuned --trials $(TRIALS) $(ON_DATA) $(OPTIONS)
 
 report: tables
 	@$(BIN)/clbench report $(ON_DATA) $(OPTIONS)

@@ -28,11 +28,12 @@ def run(
     validation: bool = False,
     jobs: int | None = None,
     device: str = "auto",
+    tuned: bool | str | Path = False,
 ) -> pd.DataFrame:
     """Trains what is missing, as `clbench run` does, and returns these runs, one a row.
 
-    `settings` is --set: a list sweeps a setting. Raises InputError for bad input, and SweepError
-    if a run fails, once the others have finished.
+    `settings` is --set: a list sweeps a setting. `tuned` is --tuned, or the file of --tuned-from.
+    Raises InputError for bad input, and SweepError if a run fails, once the others have finished.
     """
     request = Request(
         benchmark,
@@ -44,6 +45,7 @@ def run(
         validation,
         device,
         methods=methods,
+        tuned=tuned,
     )
     records, grid, summary = run_sweep(request, Execution(jobs), orders, seeds)
     summary.raise_on_failure()
@@ -64,9 +66,10 @@ def load_results(
     validation: bool = False,
     failed: bool = False,
     outdated: bool = False,
+    tuned: bool | str | Path = False,
 ) -> pd.DataFrame:
     """The current, finished, test-split runs of a folder, as in `clbench export`. Flags add others."""
-    request = Request(benchmark, profile, results=results, methods_dirs=_folders(methods_dir))
+    request = Request(benchmark, profile, results=results, methods_dirs=_folders(methods_dir), tuned=tuned)
     return _frame(export_rows(request, validation, failed, outdated))
 
 

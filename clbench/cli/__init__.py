@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from clbench.cli import bench, check, data, export, methods, publish, report, run, status, tables
+from clbench.cli import bench, check, data, export, methods, publish, report, run, status, tables, tune
 
 app = typer.Typer(
     help="Continual learning on text: train the MAML-CL paper's methods and your own, and get its tables.",
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run.run, tables.tables, status.status, export.export, report.report, check.check):
+for command in (run.run, tune.tune, tables.tables, status.status, export.export, report.report, check.check):
     app.command()(command)
 for command in (publish.publish, data.data, bench.bench):
     app.command()(command)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from clbench.cli.options import Jobs, Methods, Orders, with_shared_options
+from clbench.cli.options import Jobs, Methods, Orders, Tuned, TunedFrom, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.planning.request import Request
@@ -24,6 +24,8 @@ def check(
         bool, Option("--update", help="Accept the new values in place of the stored ones.")
     ] = False,
     jobs: Jobs = None,
+    tuned: Tuned = False,
+    tuned_from: TunedFrom = None,
 ) -> None:
     """Retrain stored runs from scratch, and fail if a number has moved."""
     from clbench.commands import check as checking
@@ -32,7 +34,9 @@ def check(
     from clbench.support.files import write_text
 
     against = against or DEFAULT_PUBLISHED
-    findings = checking.check(replace(request, methods=methods), against, orders, seeds, jobs, update)
+    findings = checking.check(
+        replace(request, methods=methods, tuned=tuned_from or tuned), against, orders, seeds, jobs, update
+    )
     print(describe_findings(findings, against))
     if junit:
         write_text(junit, to_junit(findings))

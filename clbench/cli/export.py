@@ -1,8 +1,9 @@
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from clbench.cli.options import with_shared_options
+from clbench.cli.options import Tuned, TunedFrom, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.planning.request import Request
@@ -16,9 +17,12 @@ def export(
     outdated: Annotated[
         bool, Option("--outdated", help="Add runs whose code, data or encoder has changed.")
     ] = False,
+    tuned: Tuned = False,
+    tuned_from: TunedFrom = None,
 ) -> None:
     """Print runs as CSV: of every benchmark and profile, unless --benchmark, --profile or --set is given."""
     from clbench.commands.export import export_rows
     from clbench.reports.export import rows_to_csv
 
+    request = replace(request, tuned=tuned_from or tuned)
     print(rows_to_csv(export_rows(request, validation, failed, outdated)), end="")

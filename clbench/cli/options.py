@@ -42,6 +42,12 @@ Jobs = Annotated[int | None, Option(metavar="N", help="Runs at a time. One a cor
 Validation = Annotated[
     bool, Option("--validation", help="Score on held-out training rows; never read test rows.")
 ]
+Tuned = Annotated[bool, Option("--tuned", help="Each method at its winner from `clbench tune`.")]
+TunedFrom = Annotated[Path | None, Option(metavar="FILE", help="The same, with the winners of this file.")]
+TableSeeds = Annotated[str | None, Option(metavar="LIST", help="Such as 0-9 or 0,2. 0-4 by default.")]
+# Far from the final runs' seeds, so that no winner owes its place to their luck.
+TUNING_SEEDS = "1000"
+MOST_TRIALS = 10_000
 
 
 def make_request(

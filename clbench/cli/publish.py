@@ -1,9 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from clbench.cli.options import with_shared_options
+from clbench.cli.options import TunedFrom, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.planning.request import Request
@@ -15,9 +16,11 @@ def publish(
     to: Annotated[
         Path | None, Option(metavar="DIR", help="The published folder: results/published by default.")
     ] = None,
+    tuned_from: TunedFrom = None,
 ) -> None:
     """Copy the current runs into a published folder, with their tables, figures and report."""
     from clbench.commands.publish import DEFAULT_PUBLISHED, publish
 
+    request = replace(request, tuned=tuned_from or False)
     folder = to or DEFAULT_PUBLISHED
     print(f"Published {publish(request, folder)} run(s) to {folder}")

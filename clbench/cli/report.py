@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from clbench.cli.options import Methods, Orders, Seeds, with_shared_options
+from clbench.cli.options import Methods, Orders, TableSeeds, Tuned, TunedFrom, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.planning.request import Request
@@ -18,9 +18,11 @@ def report(
     ] = None,
     methods: Methods = "all",
     orders: Orders = None,
-    seeds: Seeds = "0-4",
+    seeds: TableSeeds = None,
+    tuned: Tuned = False,
+    tuned_from: TunedFrom = None,
 ) -> None:
     """Write every table, statistic and figure as one HTML page, and as Markdown."""
     from clbench.commands.report import make_report
 
-    print(make_report(replace(request, methods=methods), orders, seeds, output))
+    print(make_report(replace(request, methods=methods, tuned=tuned_from or tuned), orders, seeds, output))

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from clbench.cli.options import Methods, Orders, Seeds, Validation, with_shared_options
+from clbench.cli.options import Methods, Orders, Seeds, Tuned, TunedFrom, Validation, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.execution.sweep import Execution
@@ -19,12 +19,14 @@ def run(
     seeds: Seeds = "0-4",
     validation: Validation = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List what would be trained.")] = False,
+    tuned: Tuned = False,
+    tuned_from: TunedFrom = None,
 ) -> None:
     """Train the runs that are not finished yet."""
     from clbench.commands.run import list_missing, run_sweep
     from clbench.reports.summary import summarise_sweep
 
-    request = replace(request, validation=validation, methods=methods)
+    request = replace(request, validation=validation, methods=methods, tuned=tuned_from or tuned)
     if dry_run:
         print(list_missing(request, execution, orders, seeds))
         return

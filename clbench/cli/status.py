@@ -1,7 +1,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from clbench.cli.options import Methods, Orders, Seeds, Validation, with_shared_options
+from clbench.cli.options import Methods, Orders, Seeds, Tuned, TunedFrom, Validation, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.planning.request import Request
@@ -14,8 +14,14 @@ def status(
     orders: Orders = None,
     seeds: Seeds = "0-4",
     validation: Validation = False,
+    tuned: Tuned = False,
+    tuned_from: TunedFrom = None,
 ) -> None:
     """Show done, running, failed, outdated and missing runs."""
     from clbench.commands.status import show_status
 
-    print(show_status(replace(request, validation=validation, methods=methods), orders, seeds))
+    print(
+        show_status(
+            replace(request, validation=validation, methods=methods, tuned=tuned_from or tuned), orders, seeds
+        )
+    )

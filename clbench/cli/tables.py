@@ -3,7 +3,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from clbench.cli.options import Methods, Orders, Seeds, with_shared_options
+from clbench.cli.options import (
+    MOST_TRIALS,
+    TUNING_SEEDS,
+    Methods,
+    Orders,
+    TableSeeds,
+    Tuned,
+    TunedFrom,
+    with_shared_options,
+)
 
 if TYPE_CHECKING:
     from clbench.execution.sweep import Execution
@@ -15,7 +24,8 @@ def tables(
     request: "Request",
     execution: "Execution",
     names: Annotated[
-        list[str] | None, Argument(help="1-6 (the default), 8, 9, statistics, comparisons, claims, or all.")
+        list[str] | None,
+        Argument(help="1-6 (the default), 8, 9, leaderboard, statistics, comparisons, claims, or all."),
     ] = None,
     run: Annotated[bool, Option("--run", help="First train what these tables lack.")] = False,
     output: Annotated[
@@ -31,12 +41,23 @@ def tables(
     ] = None,
     methods: Methods = "all",
     orders: Orders = None,
-    seeds: Seeds = "0-4",
+    seeds: TableSeeds = None,
+    tuned: Tuned = False,
+    tuned_from: TunedFrom = None,
+    trials: Annotated[
+        int | None,
+        Option(
+            min=1, max=MOST_TRIALS, metavar="N", help="With --run --tuned: first tune with this many trials."
+        ),
+    ] = None,
 ) -> None:
     """Print tables, and write them as Markdown and LaTeX."""
-    from clbench.commands.tables import TableChoice, make_tables
+    from clbench.commands.tables import TableChoice, make_tables, tune_first
 
     choice = TableChoice(names or ["1-6"], output, all_seeds, compare_paper, versus, orders, seeds)
-    text, summary = make_tables(replace(request, methods=methods), choice, execution, run)
+    request = replace(request, methods=methods, tuned=tuned_from or tuned)
+    if trials and not tune_first(request, choice, execution, run, trials, TUNING_SEEDS):
+        return
+    text, summary = make_tables(request, choice, execution, run)
     print(text, end="")
     summary.raise_on_failure()

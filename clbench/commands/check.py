@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from clbench.commands import publish as publishing
-from clbench.data.spec import built_in_names
+from clbench.data.spec import built_in_names, load_benchmark
 from clbench.execution.sweep import Execution, open_sweep
 from clbench.planning.experiment import Experiment
-from clbench.planning.request import DEFAULT_BENCHMARK, Numbers, Request, parse_seeds
+from clbench.planning.request import DEFAULT_BENCHMARK, Numbers, Request, parse_seeds, profile_name
 from clbench.records.identity import Config, Planned
 from clbench.records.record import Record
 from clbench.records.store import Store, is_published
+from clbench.records.tuning import TUNED_FILE
 from clbench.reports.drift import Finding, compare_runs
 from clbench.support.console import warn
 from clbench.support.errors import InputError
@@ -38,12 +39,12 @@ def check(
             f"to check that folder, use --against {request.results}"
         )
     with tempfile.TemporaryDirectory(prefix="clbench-check-") as scratch:
-        request = replace(
-            request, benchmark=request.benchmark or _likely_benchmark(request, against), results=scratch
-        )
+        benchmark = request.benchmark or _likely_benchmark(request, against)
+        store = Store.under(against, load_benchmark(benchmark).name, profile_name(request.profile))
+        tuned = store.folder / TUNED_FILE if request.tuned is True else request.tuned
+        request = replace(request, benchmark=benchmark, results=scratch, tuned=tuned)
         with open_sweep(request, Execution(jobs), trains=True) as sweep:
             experiment = sweep.experiment
-            store = Store.under(against, experiment.benchmark.name, experiment.profile)
             stored = _choose(_on_this_data(experiment, store), experiment, orders, seeds)
             runs = [_same_run(record, experiment) for record in stored]
             summary = sweep.train(runs, announce=False)
@@ -136,6 +137,6 @@ def _same_run(record: Record, experiment: Experiment) -> Planned:
 
 def _replace(store: Store, pairs: list[tuple[Record, Record]]) -> None:
     for old, new in pairs:
-        store.files(new.identity).finish(new)
+        store.files(new.identity).finish(new.model_copy(update={"tuned": old.tuned}))
         if old.run_id != new.run_id:
             store.files(old.identity).record.unlink(missing_ok=True)

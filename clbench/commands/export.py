@@ -1,21 +1,27 @@
 """`clbench export`: a results folder's runs, one row each."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+from clbench.commands.tune import review_winners
 from clbench.data.spec import load_benchmark
 from clbench.discovery.finding import discover
 from clbench.discovery.groups import table_position
 from clbench.execution.pool import Pool
 from clbench.execution.sweep import describer, open_sweep
+from clbench.models.weights import find_weights, public_name
 from clbench.planning.current import current_by_manifest
 from clbench.planning.grid import Grid, own_names, show
 from clbench.planning.request import DEFAULT_BENCHMARK, Request, profile_name
+from clbench.planning.winners import tuning_of
 from clbench.records.record import MethodFacts
 from clbench.records.settings import PROFILES
-from clbench.records.store import Store, is_published, results_root
+from clbench.records.store import Manifest, Store, is_published, results_root
+from clbench.records.tuning import TUNED_FILE
 from clbench.reports.export import run_row
 from clbench.support.console import say
 from clbench.support.errors import InputError
@@ -32,6 +38,12 @@ def export_rows(request: Request, validation: bool, failed: bool, outdated: bool
     if request.benchmark:
         name = load_benchmark(request.benchmark).name
         stores = [store for store in stores if store == Store.under(root, name, store.folder.name)]
+    if request.tuned is True:
+        stores = [store for store in stores if (store.folder / TUNED_FILE).exists()]
+        if not stores:
+            raise InputError(
+                f"there are no winners: no {TUNED_FILE} was found in {root}. `clbench tune` writes it."
+            )
     with Pool() as pool:
         found = (
             None
@@ -78,11 +90,34 @@ def _store_rows(
                 experiment = sweep.experiment
                 data = {**current.data, split: experiment.data.fingerprint}
                 current = replace(current, data=data, orders=experiment.facts.orders)
-    shadowed = own_names(record.method for record in records)
+                if split == "test":
+                    review_winners(experiment)
+    if found is not None:
+        current = replace(current, encoder=_weights_now(request, manifest))
+    shadowed, tuning = own_names(record.method for record in records), tuning_of(request, store)
     for record in records:
         config = record.identity.config
-        grid = Grid(manifest.defaults or config.settings, request.overrides, record.data.classes, shadowed)
+        grid = Grid(
+            manifest.defaults or config.settings, request.overrides, record.data.classes, shadowed, tuning
+        )
         if grid.admits(record.method, config):
             variant = show(grid.variant(record.method, config)) if manifest.defaults else record.variant
             status = "outdated" if record not in current else "finished" if record.outcome else "failed"
             yield run_row(record, variant, status)
+
+
+def _weights_now(request: Request, manifest: Manifest) -> Callable[[str], str | None]:
+    """Each encoder's fingerprint. Where its files are out of sight, the last sweep's stands in."""
+    settings = load_benchmark(request.benchmark).settings if request.benchmark else {}
+    given = [*filter(None, [settings.get("encoder")]), *request.overrides.get("encoder", [])]
+    folders = [str(Path(name).expanduser()) if name.startswith("~") else name for name in map(str, given)]
+    places = {public_name(folder): folder for folder in folders}
+
+    @cache
+    def fingerprint(name: str) -> str | None:
+        if weights := find_weights(places.get(name, name)):
+            return weights.fingerprint
+        say(f"The encoder {name} is not in sight, so it is taken as unchanged; --set encoder=DIR checks it.")
+        return manifest.encoders.get(name)
+
+    return fingerprint

@@ -1,16 +1,22 @@
 """The published folder: its records, and the tables, report and README figures that follow from them."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from clbench.execution.sweep import open_sweep
 from clbench.planning.current import current_in
 from clbench.planning.experiment import Experiment
 from clbench.planning.request import Request
+from clbench.records.record import Record
 from clbench.records.store import PUBLISHED_MARKER, Store, is_published
+from clbench.records.tuning import add_searches, stored_tuning
 from clbench.reports.formats import markdown_grid
 from clbench.reports.gathering import published_results
 from clbench.reports.report import Report, build_report, comparable_text, write_report
+from clbench.reports.table import Table
+from clbench.reports.table_names import TABLE_NAMES
+from clbench.support.console import say
 from clbench.support.errors import InputError
 from clbench.support.files import write_text
 
@@ -19,6 +25,10 @@ DEFAULT_PUBLISHED = Path("results/published")
 _EXCERPT = re.compile(r"(<!-- published: (\S+) -->\n)(.*?)(<!-- end -->)", re.DOTALL)
 _MARKER_TEXT = "clbench shows these records as they are, and never uses them in place of training.\n"
 _PICTURES = (".png", ".pdf")
+_DERIVED = re.compile(
+    rf"({'|'.join(['table', 'report', *filter(str.isalpha, TABLE_NAMES)])}).*\.(md|tex|html)"
+    r"|(figure|accuracy-|learning-curves|memory-size|tuning).*\.(png|pdf)"
+)
 
 
 def publish(request: Request, root: Path) -> int:
@@ -41,25 +51,44 @@ def _publish(experiment: Experiment, root: Path) -> int:
             f"{store.folder} holds records of other data; remove it, or choose another folder with --to"
         )
     write_text(root / PUBLISHED_MARKER, _MARKER_TEXT)
+    _publish_searches(experiment, records, store)
+    grid = replace(experiment.grid, tuning=stored_tuning(store.folder))
+
+    def is_of_a_past_winner(record: Record) -> bool:
+        return record.tuned and not grid.has_winner(record.method, record.identity.config)
+
+    if past := sum(map(is_of_a_past_winner, records)):
+        say(f"{past} run(s) of other winners are left out; --tuned-from FILE names the winners to publish.")
+    records = [record for record in records if not is_of_a_past_winner(record)]
     for record in records:
         store.files(record.identity).finish(record)
     replaced = {record.identity.place: record.run_id for record in records}
     for record in old:
-        if replaced.get(record.identity.place, record.run_id) != record.run_id:
+        if replaced.get(record.identity.place, record.run_id) != record.run_id or is_of_a_past_winner(record):
             store.files(record.identity).record.unlink()
     store.save_manifest(experiment.manifest.model_copy(update={"data": {"test": experiment.data}}))
     refresh(root, store)
     return len(records)
 
 
+def _publish_searches(experiment: Experiment, records: list[Record], store: Store) -> None:
+    """A winner that has no runs yet must not displace a published one that has."""
+    if tuning := experiment.grid.tuning or stored_tuning(experiment.store.folder):
+        grid = replace(experiment.grid, tuning=tuning)
+        names = {run.method.name for run in records if grid.has_winner(run.method, run.identity.config)}
+        if searches := {name: search for name, search in tuning.methods.items() if name in names}:
+            add_searches(store.folder, searches)
+
+
 def refresh(root: Path, store: Store) -> None:
-    report = build_report(published_results(store))
-    for name in _derived_files(store) - report.files().keys():
+    reports = _reports(store, render=True)
+    for name in _derived_files(store) - _files(reports).keys():
         (store.folder / name).unlink()
-    write_report(report, store.folder)
+    for report in reports:
+        write_report(report, store.folder)
     if (readme := _readme(root)).is_file():
         old = readme.read_text(encoding="utf-8")
-        if (new := _with_excerpts(old, root, store, report)) != old:
+        if (new := _with_excerpts(old, _tables(root, store, reports))) != old:
             write_text(readme, new)
 
 
@@ -68,19 +97,41 @@ def stale_files(root: Path) -> dict[str, str | None]:
     findings: dict[str, str | None] = {}
     readme = _readme(root)
     text = readme.read_text(encoding="utf-8") if readme.is_file() else ""
-    expected, known = text, set()
+    expected, known = text, set[str]()
     for store in Store.all_under(root):
-        report = build_report(published_results(store), render=False)
-        files = report.files()
+        reports = _reports(store, render=False)
+        files, tables = _files(reports), _tables(root, store, reports)
         for name in sorted(files.keys() | _derived_files(store)):
             findings[str(store.folder / name)] = _staleness(store.folder / name, files.get(name))
-        expected = _with_excerpts(expected, root, store, report)
-        known |= {f"{store.folder.relative_to(root).as_posix()}/{table.name}" for table in report.tables}
+        expected = _with_excerpts(expected, tables)
+        known |= tables.keys()
     if names := {match[2] for match in _EXCERPT.finditer(text)}:
         findings[str(readme)] = (
             None if expected == text and names <= known else "a table in it does not follow from the records"
         )
     return findings
+
+
+def _reports(store: Store, render: bool) -> list[Report]:
+    """The untuned report and the tuned one, as far as each has runs of its own."""
+    views = [published_results(store)]
+    if tuning := stored_tuning(store.folder):
+        tuned = published_results(store, tuning=tuning)
+        # A method whose defaults won has runs in both, which alone make no untuned report.
+        if {record.run_id for record in views[0].records} <= {record.run_id for record in tuned.records}:
+            views = []
+        views.append(tuned)
+    return [build_report(view, render) for view in views if view.records]
+
+
+def _files(reports: list[Report]) -> dict[str, bytes]:
+    return {name: content for report in reports for name, content in report.files().items()}
+
+
+def _tables(root: Path, store: Store, reports: list[Report]) -> dict[str, Table]:
+    """By the names that the README knows them by."""
+    folder = store.folder.relative_to(root).as_posix()
+    return {f"{folder}/{table.name}": table for report in reports for table in report.tables}
 
 
 def _staleness(path: Path, content: bytes | None) -> str | None:
@@ -91,11 +142,8 @@ def _staleness(path: Path, content: bytes | None) -> str | None:
 
 
 def _derived_files(store: Store) -> set[str]:
-    return {
-        path.name
-        for pattern in ("table*.md", "table*.tex", "figure*.png", "figure*.pdf")
-        for path in store.folder.glob(pattern)
-    }
+    """Whatever has the form of one, so that none outlives its records."""
+    return {path.name for path in store.folder.glob("*") if _DERIVED.fullmatch(path.name)}
 
 
 def _readme(root: Path) -> Path:
@@ -103,8 +151,7 @@ def _readme(root: Path) -> Path:
     return root.absolute().parent.parent / "README.md"
 
 
-def _with_excerpts(text: str, root: Path, store: Store, report: Report) -> str:
-    tables = {f"{store.folder.relative_to(root).as_posix()}/{table.name}": table for table in report.tables}
+def _with_excerpts(text: str, tables: dict[str, Table]) -> str:
     return _EXCERPT.sub(
         lambda match: (
             f"{match[1]}\n{markdown_grid(tables[match[2]])}\n{match[4]}" if match[2] in tables else match[0]

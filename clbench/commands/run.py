@@ -1,5 +1,6 @@
 """`clbench run`: training what is missing."""
 
+from clbench.commands.tune import review_winners
 from clbench.execution.scheduler import Summary
 from clbench.execution.sweep import Execution, open_sweep
 from clbench.planning.grid import Grid
@@ -14,6 +15,7 @@ def run_sweep(
     with open_sweep(request, execution, trains=True) as sweep:
         experiment = sweep.experiment
         runs = experiment.plan(orders, seeds)
+        review_winners(experiment)
         summary = sweep.train(runs)
         return experiment.finished(runs), experiment.grid, summary
 

@@ -1,9 +1,11 @@
 """`clbench status`: how far a sweep has come."""
 
 from collections import Counter
+from contextlib import suppress
 
 from tabulate import tabulate
 
+from clbench.commands.tune import review_winners
 from clbench.execution.sweep import open_sweep
 from clbench.planning.experiment import Experiment
 from clbench.planning.request import Numbers, Request
@@ -16,6 +18,7 @@ STATES = ("done", "running", "failed", "outdated", "missing")
 
 def show_status(request: Request, orders: Numbers | None, seeds: Numbers) -> str:
     with open_sweep(request) as sweep:
+        review_winners(sweep.experiment)
         return _status_grid(sweep.experiment, results_of(sweep.experiment, orders, seeds))
 
 
@@ -32,8 +35,10 @@ def _status_grid(experiment: Experiment, results: Results) -> str:
         if place in current and current[place].outcome:
             return "done"
         identity = experiment.identity(run, results.methods[run.config.method].code)
-        if experiment.store.files(identity).is_running():
-            return "running"
+        # A lock cannot be tried in a read-only folder.
+        with suppress(OSError):
+            if experiment.store.files(identity).is_running():
+                return "running"
         return "failed" if place in current else "outdated" if place in stored else "missing"
 
     rows, total = [], Counter[str]()

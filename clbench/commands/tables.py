@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from clbench.commands.output import require_results_folder, view_name
+from clbench.commands.tune import review_winners, tune
 from clbench.execution.scheduler import Summary
 from clbench.execution.sweep import Execution, open_sweep
 from clbench.planning.experiment import Experiment
-from clbench.planning.request import Request
+from clbench.planning.request import DEFAULT_SEEDS, Request, parse_seeds
 from clbench.records.store import is_published
 from clbench.reports.formats import FORMATS
 from clbench.reports.gathering import explain_gaps, results_of
 from clbench.reports.results import Results
 from clbench.reports.table import Table, planned_runs
 from clbench.reports.table_names import build_table, parse_table_names, table_files
-from clbench.support.console import say
-from clbench.support.errors import unknown
-from clbench.support.files import write_text
+from clbench.support.console import say, warn
+from clbench.support.errors import InputError, unknown
+from clbench.support.files import safe_name, write_text
 
 
 @dataclass(frozen=True)
@@ -26,22 +29,37 @@ class TableChoice:
     compare_paper: bool
     versus: str | None
     orders: str | None
-    seeds: str
+    seeds: str | None
+
+    def __post_init__(self) -> None:
+        if self.output not in FORMATS:
+            raise unknown("format", self.output, FORMATS)
+        parse_table_names(self.names)
+        parse_seeds(DEFAULT_SEEDS if self.seeds is None else self.seeds)
 
     def build(self, experiment: Experiment) -> tuple[Results, list[Table]]:
-        results = replace(results_of(experiment, self.orders, self.seeds), all_seeds=self.all_seeds)
+        results = results_of(experiment, self.orders, self.seeds)
+        results = replace(results, all_seeds=self.all_seeds or results.all_seeds)
         return results, [
             build_table(name, results, self.compare_paper, self.versus)
             for name in parse_table_names(self.names)
         ]
 
 
+def tune_first(
+    request: Request, choice: TableChoice, execution: Execution, run: bool, trials: int, seeds: str
+) -> bool:
+    """Whether the winners are ready, which they are not while a cluster has the trials."""
+    if not run or request.tuned is not True:
+        raise InputError("--trials needs --run and --tuned, and no --tuned-from")
+    if winners := tune(request, execution, trials, choice.orders, seeds):
+        say(winners)
+    return winners is not None
+
+
 def make_tables(
     request: Request, choice: TableChoice, execution: Execution, run: bool
 ) -> tuple[str, Summary]:
-    if choice.output not in FORMATS:
-        raise unknown("format", choice.output, FORMATS)
-    parse_table_names(choice.names)
     summary = Summary()
     with open_sweep(request, execution, trains=run) as sweep:
         experiment = sweep.experiment
@@ -50,13 +68,30 @@ def make_tables(
             experiment.catalog.select(request.methods)
             experiment.orders(choice.orders)
             experiment.check_overrides(list(experiment.catalog.methods.values()))
+        else:
+            require_results_folder(experiment)
+        review_winners(experiment)
+        if run:
             planned = planned_runs(choice.build(experiment)[1])
             summary = sweep.train([run for run in planned if run.config.method in experiment.catalog.methods])
         results, tables = choice.build(experiment)
         # A published folder's tables change only with its records.
         if not is_published(experiment.root):
             explain_gaps(experiment, results, planned_runs(tables))
-            for name, text in table_files(tables, dict.fromkeys(["md", "latex", choice.output])).items():
-                write_text(experiment.store.folder / name, text)
-            say(f"Wrote {', '.join(table.name for table in tables)} to {experiment.store.folder}")
+            if experiment.records:
+                _write(tables, view_name(experiment, results), choice, experiment.store.folder)
     return "\n".join(map(FORMATS[choice.output][1], tables)), summary
+
+
+def _write(tables: list[Table], view: str, choice: TableChoice, folder: Path) -> None:
+    stems = []
+    try:
+        for table in tables:
+            versus = choice.versus if table.name.startswith("comparisons") else None
+            stems.append("-".join(filter(None, [table.name, versus and f"versus-{safe_name(versus)}", view])))
+            for name, text in table_files(table, stems[-1], folder, choice.output).items():
+                write_text(folder / name, text)
+    except OSError as error:
+        warn(f"the tables are only printed, because {folder} cannot be written to: {error.strerror}")
+    else:
+        say(f"Wrote {', '.join(stems)} to {folder}")

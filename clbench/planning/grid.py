@@ -2,14 +2,15 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from clbench.discovery.groups import PAPER_METHODS, REFERENCE_METHODS
-from clbench.discovery.method import parse_option
+from clbench.discovery.method import Method, parse_option
 from clbench.models.weights import public_name
 from clbench.planning.request import Overrides, Request
+from clbench.planning.winners import tuning_of
 from clbench.records.identity import Config
 from clbench.records.record import MethodFacts
 from clbench.records.settings import (
@@ -24,6 +25,7 @@ from clbench.records.settings import (
     make_settings,
 )
 from clbench.records.store import Store
+from clbench.records.tuning import NEVER_TUNED, Tuning
 from clbench.support.errors import InputError, unknown
 
 
@@ -39,6 +41,8 @@ class Grid:
     classes: int
     # Later settings whose names a chosen method uses itself. Such a --set reaches those methods alone.
     shadowed: frozenset[str] = frozenset()
+    # Under --tuned, each method's winner takes the place of its defaults.
+    tuning: Tuning | None = None
 
     def check(self, methods: Sequence[MethodFacts], known: Iterable[MethodFacts] = ()) -> None:
         """Refuses an override that would reach none of these methods."""
@@ -67,17 +71,17 @@ class Grid:
 
     def asked(self, method: MethodFacts) -> list[Config]:
         """Every combination of the overrides that reach the method."""
-        lists = self._reaching(method)
+        lists = self.reaching(method)
         combinations = itertools.product(*lists.values())
         configs = [self._build(method, dict(zip(lists, values, strict=True))) for values in combinations]
         return list({config.key: config for config in configs}.values())
 
-    def single(self, method: MethodFacts, **changes: Any) -> Config:
+    def single(self, method: MethodFacts, /, **changes: Any) -> Config:
         """The overrides that are not swept, and then `changes`."""
-        fixed = {key: values[0] for key, values in self._reaching(method).items() if len(values) == 1}
+        fixed = {key: values[0] for key, values in self.reaching(method).items() if len(values) == 1}
         return self._build(method, fixed | changes)
 
-    def default(self, method: MethodFacts, **changes: Any) -> Config:
+    def default(self, method: MethodFacts, /, **changes: Any) -> Config:
         """The method's own row in this experiment."""
         return self._build(method, changes)
 
@@ -99,10 +103,24 @@ class Grid:
         return {key: settings[key] for key in EXPERIMENT_KEYS}
 
     def variant(self, method: MethodFacts, config: Config) -> dict[str, Value]:
-        """What sets a row apart from the method's default row."""
+        """What sets a row apart from the method's untuned defaults."""
         options, values = self._options(method, {}), config.values
         defaults = options | {key: self.defaults[key] for key in VARIANT_KEYS} | method.settings | options
         return {key: values[key] for key, default in defaults.items() if values.get(key, default) != default}
+
+    def departures(self, method: MethodFacts, config: Config) -> dict[str, Value]:
+        """What sets a row apart from the method's own row, which under --tuned is at its winner."""
+        winner, values = self._winner(method), config.values
+        shown = self.variant(method, config) | {key: values.get(key) for key in winner}
+        return {key: value for key, value in shown.items() if key not in winner or winner[key] != value}
+
+    def is_moved_by_winner(self, method: MethodFacts) -> bool:
+        return self.single(method).key != replace(self, tuning=None).single(method).key
+
+    def has_winner(self, method: MethodFacts, config: Config) -> bool:
+        """Whether a stored run has the winner's values, whatever its other settings."""
+        is_tuned = self.tuning is not None and method.name in self.tuning.methods
+        return is_tuned and self._winner(method).items() <= config.values.items()
 
     def differences(self, method: MethodFacts, config: Config) -> str:
         """The variant, and any swept setting of the experiment."""
@@ -111,7 +129,12 @@ class Grid:
 
     def admits(self, method: MethodFacts, config: Config) -> bool:
         """Whether a stored run has one of the given values of each override that reaches its method."""
-        for key, given in self._reaching(method).items():
+        if self.tuning and (
+            method.name not in self.tuning.methods
+            or self.departures(method, config).keys() - self.reaching(method).keys()
+        ):
+            return False
+        for key, given in self.reaching(method).items():
             candidates = [
                 self._build(method, {key: public_name(str(value)) if key == "encoder" else value})
                 for value in given
@@ -120,7 +143,8 @@ class Grid:
                 return False
         return True
 
-    def _reaching(self, method: MethodFacts) -> Overrides:
+    def reaching(self, method: MethodFacts) -> Overrides:
+        """The overrides that apply to the method, by their bare keys."""
         keys = _keys(method)
         scoped = {
             key: self.overrides[name] for key in keys if (name := f"{method.name}.{key}") in self.overrides
@@ -128,14 +152,36 @@ class Grid:
         unscoped = {*keys} - self.shadowed | method.defaults.keys()
         return {key: values for key, values in self.overrides.items() if key in unscoped} | scoped
 
+    def _winner(self, method: MethodFacts) -> dict[str, Value]:
+        if self.tuning is None or method.name not in self.tuning.methods:
+            return {}
+        winner = self.tuning.methods[method.name].winner
+        try:
+            for key in winner.keys() - tunable_keys(method):
+                raise unknown("setting to tune", key, tunable_keys(method))
+            if isinstance(method, Method):
+                parsed = replace(self, tuning=None).default(method, **winner).values
+                return {key: parsed[key] for key in winner}
+        except InputError as error:
+            raise InputError(
+                f"the winner of {method.name} does not fit it, so tune it again: {error}"
+            ) from error
+        # Only its records are here, so the file's own types must serve.
+        return {
+            key: None if value == "none" and not isinstance(method.defaults.get(key), str) else value
+            for key, value in winner.items()
+        }
+
     def _build(self, method: MethodFacts, values: dict[str, Any]) -> Config:
-        harness = {key: value for key, value in values.items() if key not in method.defaults}
+        winner = {key: value for key, value in self._winner(method).items() if key not in values}
+        harness = {key: value for key, value in (winner | values).items() if key not in method.defaults}
         settings = make_settings(self.defaults | self.experiment | method.settings | harness)
         if settings.frozen and settings.precision != "fp32":
             raise InputError(
                 "a frozen encoder's runs are always fp32; leave precision out, or use --profile small"
             )
         options = self._options(method, {key: value for key, value in values.items() if key not in harness})
+        options |= {key: value for key, value in winner.items() if key not in harness}
         size = options.get("memory_size")
         if "memory_size" in values and isinstance(size, int) and size < self.classes:
             raise InputError(
@@ -161,12 +207,17 @@ def make_grid(
     classes: int,
     shadowed: frozenset[str],
 ) -> Grid:
-    return Grid(defaults, overrides, classes, shadowed)
+    return Grid(defaults, overrides, classes, shadowed, tuning_of(request, store))
 
 
 def own_names(methods: Iterable[MethodFacts]) -> frozenset[str]:
     """The later settings of the harness that these methods have a setting of their own for."""
     return frozenset(key for method in methods for key in method.defaults if key in LATER_DEFAULTS)
+
+
+def tunable_keys(method: MethodFacts) -> list[str]:
+    keys = [key for key in _keys(method) if key in VARIANT_KEYS or key in method.defaults]
+    return [key for key in keys if key not in NEVER_TUNED]
 
 
 def _keys(method: MethodFacts) -> list[str]:

@@ -30,6 +30,8 @@ class Request:
     # Whether the runs go to GPUs on other machines.
     remote_gpus: bool = False
     methods: str | Sequence[str] = "all"
+    # True for the winners in the experiment's own folder, or the file that holds others.
+    tuned: bool | str | Path = False
 
     @property
     def data_folder(self) -> Path | None:
@@ -56,7 +58,10 @@ def parse_overrides(assignments: Iterable[str] | Mapping[str, Any]) -> Overrides
         key, _, values = map(str.strip, assignment.partition("="))
         if not key or not all(map(str.strip, values.split(","))):
             raise InputError(f"--set {assignment}: write KEY=VALUE or KEY=VALUE,VALUE, such as lr=1e-3")
-        overrides[key] = [value.strip() for value in values.split(",")]
+        given = [value.strip() for value in values.split(",")]
+        if overrides.setdefault(key, given) != given:
+            both = ",".join(overrides[key] + given)
+            raise InputError(f"--set {key} is given twice; keep one, or sweep with --set {key}={both}")
     return overrides
 
 

@@ -2,8 +2,11 @@
 
 from clbench.planning.grid import show
 from clbench.records.settings import VARIANT_KEYS
+from clbench.reports.budgets import budget_sentence
+from clbench.reports.derived import machine_of
 from clbench.reports.paper.protocol import BEST_RUNS
 from clbench.reports.results import Results
+from clbench.reports.table import Table
 
 _NAMED_ELSEWHERE = ("encoder", "frozen", "train_size", "test_size", "precision", *VARIANT_KEYS)
 
@@ -17,7 +20,8 @@ def provenance(results: Results, full: bool = False) -> str:
         for key, value in settings.items()
         if key not in _NAMED_ELSEWHERE and value != results.grid.defaults[key]
     }
-    about = benchmark.description or ", ".join(benchmark.tasks.values())
+    tasks = f"classes split into {len(benchmark.tasks)} tasks" if benchmark.is_split else None
+    about = benchmark.description or tasks or ", ".join(benchmark.tasks.values())
     source = {"synthetic": "Synthetic data", "public": "Data", "local": "Data from local files"}[
         results.data.origin
     ]
@@ -26,6 +30,22 @@ def provenance(results: Results, full: bool = False) -> str:
         f"Profile {results.profile}: {settings['encoder']}, {state}. "
         f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}."
         + (f" Settings: {show(changed)}." if changed else "")
+        + _tuning(results)
+    )
+
+
+def _tuning(results: Results) -> str:
+    if results.grid.tuning is None:
+        return ""
+    searches = results.searches
+    caveats = {
+        "Winners edited by hand": [name for name, search in searches.items() if search.is_edited],
+        "Code changed since tuning": [
+            name for name, search in searches.items() if search.tuned_on.code != results.methods[name].code
+        ],
+    }
+    return f" {budget_sentence(searches)}" + "".join(
+        f" {caveat}: {', '.join(names)}." for caveat, names in caveats.items() if names
     )
 
 
@@ -55,3 +75,45 @@ def selection(results: Results) -> str:
         if results.all_seeds or seeds <= BEST_RUNS
         else f"the best {BEST_RUNS} of {seeds} seeds"
     )
+
+
+def orders_note(results: Results) -> str:
+    benchmark = results.benchmark
+    if benchmark.is_split:
+        return f"Each order is another assignment of the classes to {len(benchmark.tasks)} tasks."
+    orders = [
+        f"{order}: {', '.join(benchmark.tasks[task] for task in benchmark.orders[order - 1])}"
+        for order in results.orders
+    ]
+    return f"Order {'; '.join(orders)}."
+
+
+def machine_notes(results: Results, table: Table) -> list[str]:
+    """Fine-tuning amplifies differences in rounding, which a frozen encoder's runs hardly feel."""
+    runs = results.stored(run for row in table.rows for run in row.planned)
+    machines = sorted({machine for run in runs if (machine := machine_of(run))})
+    if results.grid.experiment["frozen"] or len(machines) < 2:
+        return []
+    return [
+        f"These runs were fine-tuned on different processors: {'; '.join(machines)}. "
+        "Their rounding alone can move a score by several points."
+    ]
+
+
+def method_notes(results: Results) -> list[str]:
+    methods = [results.methods[name] for name in dict.fromkeys(config.method for config, _ in results.rows)]
+    notes = [
+        f"{method.label} sees all tasks at once: it is a ceiling for its own learner, and never bold."
+        for method in methods
+        if not method.continual
+    ]
+    notes += [
+        f"{method.label} is told each test example's task, which the others are not, so it is never bold."
+        for method in methods
+        if method.uses_task_identity
+    ]
+    return notes + [
+        f"The file of {method.label} was not found, so its latest runs are shown as they are."
+        for method in methods
+        if method.name in results.unverified
+    ]

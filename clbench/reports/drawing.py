@@ -4,11 +4,13 @@ import io
 import itertools
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -48,6 +50,15 @@ class Picture:
     png: bytes = b""
     pdf: bytes = b""
 
+    def files(self) -> dict[str, bytes]:
+        return {f"{self.name}.png": self.png, f"{self.name}.pdf": self.pdf}
+
+
+class Series(NamedTuple):
+    label: str
+    x: Sequence[float]
+    y: Sequence[float]
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -60,21 +71,27 @@ class Plan:
     on_full_set: bool = False
 
 
+@contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
 def draw(results: Results, plans: Iterator[Plan], render: bool) -> list[Picture]:
     """The plans are made here, under the style. Without `render`, which takes seconds, there are no bytes."""
     pictures = []
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with styled():
         for plan in plans:
             if plan.plot:
                 marks = f" {_MARKS_EXPLAINED}" if shortfall(plan.plot.cells) else ""
                 caption = f"{plan.what}{marks} {provenance(results, plan.on_full_set)}"
-                picture = Picture(plan.name, plan.title, caption)
-                pictures.append(_rendered(picture, plan.plot.figure) if render else picture)
+                picture = Picture(plan.name + results.suffix, plan.title, caption)
+                pictures.append(rendered(picture, plan.plot.figure) if render else picture)
     return pictures
 
 
-def _rendered(picture: Picture, figure: Figure) -> Picture:
+def rendered(picture: Picture, figure: Figure) -> Picture:
     # In the picture itself, since pictures get copied without their captions.
     caption = textwrap.fill(picture.caption, int(figure.get_figwidth() * 19))
     figure.supxlabel(caption, fontsize=6.5, color="0.25")
@@ -97,6 +114,56 @@ def line_styles() -> Iterator[dict[str, Any]]:
         itertools.cycle(COLOURS), itertools.cycle(_MARKERS), itertools.cycle(_DASHES)
     ):
         yield {"color": colour, "marker": marker, "linestyle": dashes, "markersize": 5}
+
+
+def labelled_lines(series: Sequence[Series], **axis: str) -> tuple[Figure, Axes]:
+    """Each name stands in the margin, tied to its last point. With twenty lines a legend cannot be read."""
+    figure, (axes,) = new_panels(1, 1, 8, max(3.2, 0.8 + 0.19 * len(series)))
+    # Yellow is too faint for a line or a name.
+    styles = [
+        style | {"color": "black"} if style["color"] == COLOURS[-1] else style
+        for style, _ in zip(line_styles(), series, strict=False)
+    ]
+    for one, style in zip(series, styles, strict=True):
+        axes.plot(one.x, one.y, **style | {"markersize": 3.5 if len(one.x) > 1 else 7, "linewidth": 1.2})
+    axes.set(**axis)
+    low, high = axes.get_ylim()
+    ends = sorted(zip(series, styles, strict=True), key=lambda pair: pair[0].y[-1])
+    gap = 0.15 / (figure.get_figheight() - 1.4)
+    for (one, style), height in zip(
+        ends, _spread([(one.y[-1] - low) / (high - low) for one, _ in ends], gap), strict=True
+    ):
+        # The tie runs level from the point, and slants only in the margin.
+        tie = {
+            "arrowstyle": "-",
+            "color": style["color"],
+            "linewidth": 0.5,
+            "alpha": 0.6,
+            "shrinkA": 0,
+            "shrinkB": 0,
+        }
+        edge, margin = axes.get_yaxis_transform(), (1, one.y[-1])
+        axes.annotate("", (one.x[-1], one.y[-1]), margin, textcoords=edge, arrowprops=tie)
+        axes.annotate(
+            one.label,
+            margin,
+            (1.06, height),
+            edge,
+            "axes fraction",
+            tie | {"relpos": (0, 0.5)},
+            color=style["color"],
+            fontsize=8,
+            va="center",
+        )
+    return figure, axes
+
+
+def _spread(heights: list[float], gap: float) -> list[float]:
+    """The nearest rising heights that are `gap` apart, between 0 and 1."""
+    from scipy.optimize import isotonic_regression
+
+    steps = gap * np.arange(len(heights))
+    return list(isotonic_regression(np.array(heights) - steps).x.clip(0, 1 - steps[-1]) + steps)
 
 
 def add_legend(figure: Figure, handles: list[Any], labels: list[str]) -> None:

@@ -5,6 +5,8 @@ import io
 from typing import Any
 
 from clbench.records.record import Record
+from clbench.records.settings import Settings
+from clbench.reports.derived import forgetting_of, incremental_accuracy, machine_of, seen_accuracies
 from clbench.reports.formats import csv_text
 
 _LEADING = (
@@ -21,6 +23,17 @@ _LEADING = (
 )
 _COUNTS = ("optimizer_steps", "memory_reads", "memory_peak", "seconds")
 _TRAILING = ("status", "synthetic", "test_size", "encoder", "data_fingerprint")
+# After all the columns of release 0.1, whose places scripts may rely on.
+_MEASURES = (
+    "incremental",
+    "forgetting",
+    "task_aware",
+    "state_bytes",
+    "rows_forward",
+    "rows_backward",
+    "machine",
+)
+_AFTER_TASK = "after_task_"
 
 
 def run_row(record: Record, variant: str, status: str) -> dict[str, Any]:
@@ -45,16 +58,17 @@ def run_row(record: Record, variant: str, status: str) -> dict[str, Any]:
         row |= {f"acc_{task}": outcome.accuracy[task] for task in record.benchmark.tasks}
         row |= {key: getattr(outcome, key) for key in _COUNTS}
         row |= {key: value for key, value in outcome.measures.items() if isinstance(value, int | float)}
+        row |= {"incremental": incremental_accuracy(record), "forgetting": forgetting_of(record)}
+        row["machine"] = machine_of(record)
+        row |= {f"{_AFTER_TASK}{count}": value for count, value in enumerate(seen_accuracies(record), 1)}
     return row
 
 
 def columns_of(rows: list[dict[str, Any]]) -> list[str]:
-    present = [key for row in rows for key in row]
-    return list(
-        dict.fromkeys(
-            [*_LEADING, *(key for key in present if key.startswith("acc_")), *_COUNTS, *_TRAILING, *present]
-        )
-    )
+    present = dict.fromkeys(key for row in rows for key in row)
+    tasks = [key for key in present if key.startswith("acc_")]
+    settings = [key for key in present if key in Settings.model_fields]
+    return list(dict.fromkeys([*_LEADING, *tasks, *_COUNTS, *_TRAILING, *settings, *_MEASURES, *present]))
 
 
 def rows_to_csv(rows: list[dict[str, Any]]) -> str:

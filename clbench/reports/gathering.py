@@ -8,20 +8,24 @@ from clbench.planning.grid import Grid, own_names
 from clbench.planning.request import Numbers, Overrides, parse_seeds
 from clbench.records.identity import Planned
 from clbench.records.store import Store, is_published
+from clbench.records.tuning import Tuning
 from clbench.reports.paper.protocol import PROTOCOL_SEEDS
 from clbench.reports.results import Results
 from clbench.support.console import say
 from clbench.support.errors import InputError
 
 
-def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers) -> Results:
+def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | None) -> Results:
     for key in experiment.grid.swept:
         raise InputError(f"a table never mixes values of {key}; give --set {key} one value")
     methods = experiment.request.methods
     if not experiment.trains:
         _point_to_other_runs(experiment)
     if is_published(experiment.root):
-        results = published_results(experiment.store, experiment.overrides)
+        results = published_results(experiment.store, experiment.overrides, experiment.grid.tuning)
+        if not results.records:
+            advice = "leave --tuned out" if results.grid.tuning else "add --tuned"
+            raise InputError(f"{experiment.store.folder} holds no such runs; {advice}")
         only = (
             None
             if methods == "all"
@@ -37,6 +41,8 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers) -
             else set()
         )
         known = with_recorded(experiment.catalog.methods, records)
+        if tuning := experiment.grid.tuning:
+            skipped |= known.keys() - tuning.methods.keys()
         results = Results(
             benchmark=experiment.facts,
             profile=experiment.profile,
@@ -51,10 +57,13 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers) -
         )
         only = None if methods == "all" else [method.name for method in chosen]
     results.grid.check(list(results.methods.values()))
-    return replace(results, only=only, orders=experiment.orders(orders), seeds=parse_seeds(seeds))
+    chosen_seeds = results.usual_seeds if seeds is None else parse_seeds(seeds)
+    return replace(results, only=only, orders=experiment.orders(orders), seeds=chosen_seeds)
 
 
-def published_results(store: Store, overrides: Overrides | None = None) -> Results:
+def published_results(
+    store: Store, overrides: Overrides | None = None, tuning: Tuning | None = None
+) -> Results:
     """From the folder alone: published figures stand whatever code and data are here now."""
     records = store.load()
     if not records:
@@ -62,16 +71,32 @@ def published_results(store: Store, overrides: Overrides | None = None) -> Resul
     manifest = store.manifest(records)
     current, data = current_by_manifest(manifest, records, None), manifest.data["test"]
     defaults = manifest.defaults or records[-1].identity.config.settings
+    grid = Grid(defaults, overrides or {}, data.classes, own_names(current.methods.values()), tuning)
+    shown = [
+        record
+        for record in records
+        if record in current
+        and (grid.has_winner(record.method, record.identity.config) if tuning else not record.tuned)
+    ]
+    names = {record.method.name for record in shown}
+    # Tuned runs have as many seeds as their publisher chose. The paper's protocol has five.
+    seeds = sorted({record.identity.seed for record in shown} if tuning else []) or list(
+        range(PROTOCOL_SEEDS)
+    )
     return Results(
         benchmark=records[-1].benchmark,
         profile=records[-1].profile,
         data=data,
-        grid=Grid(defaults, overrides or {}, data.classes, own_names(current.methods.values())),
+        grid=grid,
         full_size=manifest.full_size,
-        methods=dict(current.methods),
-        records=[record for record in records if record in current],
+        methods={name: method for name, method in current.methods.items() if name in names},
+        records=shown,
         orders=list(range(1, len(current.orders) + 1)),
-        seeds=list(range(PROTOCOL_SEEDS)),
+        seeds=seeds,
+        # The best three of more than five would flatter more than the paper's rule does.
+        all_seeds=len(seeds) > PROTOCOL_SEEDS,
+        usual_seeds=seeds,
+        is_published=True,
     )
 
 
@@ -90,7 +115,8 @@ def explain_gaps(experiment: Experiment, results: Results, planned: list[Planned
     finished = {record.identity.place for record in results.records if record.outcome}
     if not (missing := {(run.config.key, run.order, run.seed) for run in planned} - finished):
         return
-    say(f"{len(missing)} run(s) are missing; `clbench tables --run` trains them.")
+    command = "clbench tables --run" + " --tuned" * bool(results.suffix)
+    say(f"{len(missing)} run(s) are missing; `{command}` trains them.")
     if outdated := missing & {
         record.identity.place
         for record in experiment.records

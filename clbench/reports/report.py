@@ -10,31 +10,37 @@ import jinja2
 from clbench.reports.captions import provenance
 from clbench.reports.drawing import Picture
 from clbench.reports.figures import draw_all
-from clbench.reports.formats import markdown_text, to_markdown
+from clbench.reports.formats import FORMATS, markdown_text, to_markdown
 from clbench.reports.paper.printed import has_papers_tasks
 from clbench.reports.results import Results
 from clbench.reports.table import Table
 from clbench.reports.table_names import PAPER_TABLES, build_table, table_files
+from clbench.reports.tuning_figure import draw_tuning
 from clbench.support.files import atomic
 
 
 @dataclass(frozen=True)
 class Report:
+    name: str
     title: str
     summary: str
     # Tables by heading.
     sections: dict[str, list[Table]]
     pictures: list[Picture]
+    # The names of the tables that would be all dashes.
+    omitted: list[str]
 
     @property
     def tables(self) -> list[Table]:
         return [table for tables in self.sections.values() for table in tables]
 
-    def files(self) -> dict[str, bytes]:
-        texts = table_files(self.tables) | {"report.md": self._markdown(), "report.html": self._html()}
+    def files(self, folder: Path | None = None) -> dict[str, bytes]:
+        texts = {f"{self.name}.md": self._markdown(), f"{self.name}.html": self._html()}
+        for table in self.tables:
+            texts |= table_files(table, table.name, folder)
         files = {name: text.encode() for name, text in texts.items()}
         for picture in self.pictures:
-            files |= {f"{picture.name}.png": picture.png, f"{picture.name}.pdf": picture.pdf}
+            files |= picture.files()
         return files
 
     def _markdown(self) -> str:
@@ -57,38 +63,59 @@ class Report:
 
 
 def build_report(results: Results, render: bool = True) -> Report:
-    every_seed = replace(results, all_seeds=True)
-    main = [name for name in PAPER_TABLES if int(name) <= 6]
+    sections, omitted = _sections(results), []
+    # Only a working report on the paper's tasks keeps an empty table, as a list of what is left to run.
+    if results.is_published or not has_papers_tasks(results):
+        omitted = [table.name for tables in sections.values() for table in tables if table.is_empty]
     sections = {
-        "What the results mean": [
-            build_table(name, results) for name in ("claims", "statistics", "comparisons")
-        ],
-        "The paper's tables": [build_table(name, results) for name in main],
-        "The appendix": [build_table(name, results) for name in PAPER_TABLES if name not in main],
+        heading: kept
+        for heading, tables in sections.items()
+        if (kept := [table for table in tables if table.name not in omitted])
     }
-    # The other views of a table without runs would add nothing.
-    filled = [
-        name
-        for name in PAPER_TABLES
-        if any(entry.value is not None for row in build_table(name, results).rows for entry in row.entries)
-    ]
-    sections["Without the best-3 selection"] = [build_table(name, every_seed) for name in filled]
-    if has_papers_tasks(results):
-        sections["Beside the paper"] = [build_table(name, results, compare_paper=True) for name in filled]
+    pictures = draw_all(results, render)
+    if results.searches:
+        labels = {name: results.label(name, None) for name in results.searches}
+        pictures.append(draw_tuning(results.searches, labels, render=render))
     finished = sum(record.outcome is not None for record in results.records)
     failed = len(results.records) - finished
     runs = f"{finished:,} finished run(s)" + (f" and {failed} failed" if failed else "")
     summary = f"{provenance(results)} {runs}; a dash has none."
     name = results.benchmark.name + " (synthetic)" * results.benchmark.synthetic
-    title = f"clbench: {name}, profile {results.profile}"
-    sections = {heading: tables for heading, tables in sections.items() if tables}
-    return Report(title, summary, sections, draw_all(results, render))
+    title = f"clbench: {name}, profile {results.profile}" + ", tuned" * bool(results.suffix)
+    return Report(f"report{results.suffix}", title, summary, sections, pictures, omitted)
 
 
-def write_report(report: Report, folder: Path) -> None:
-    for name, content in report.files().items():
+def _sections(results: Results) -> dict[str, list[Table]]:
+    def tables(*names: str) -> list[Table]:
+        return [build_table(name, results) for name in names]
+
+    numbered = dict(zip(PAPER_TABLES, tables(*PAPER_TABLES), strict=True))
+    is_papers = has_papers_tasks(results)
+    opening = ["claims", "leaderboard"] if is_papers else ["leaderboard"]
+    # The other views of a table without runs would add nothing.
+    filled = [name for name, table in numbered.items() if not table.is_empty]
+    every_seed = replace(results, all_seeds=True)
+    return {
+        "What the results mean": tables(*opening, "statistics", "comparisons"),
+        "The paper's tables": [table for name, table in numbered.items() if int(name) <= 6],
+        "The appendix": [table for name, table in numbered.items() if int(name) > 6],
+        "Without the best-3 selection": [
+            build_table(name, every_seed) for name in filled if not results.all_seeds
+        ],
+        "Beside the paper": [build_table(name, results, compare_paper=True) for name in filled if is_papers],
+        "The paper's claims on this benchmark": [] if is_papers else tables("claims"),
+    }
+
+
+def write_report(report: Report, folder: Path) -> Path:
+    """Gives the page. An older file of a table that is now empty would mislead, so it is removed."""
+    for name, content in report.files(folder).items():
         with atomic(folder / name) as file:
             file.write(content)
+    for name in report.omitted:
+        for suffix, _ in FORMATS.values():
+            (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+    return folder / f"{report.name}.html"
 
 
 def comparable_text(content: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """One experiment's current records, arranged as cells of rows and orders."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -10,6 +11,7 @@ from clbench.planning.grid import Grid, show
 from clbench.records.identity import Config, Planned
 from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
 from clbench.records.settings import EXPERIMENT_KEYS
+from clbench.records.tuning import Search
 from clbench.reports.paper.protocol import BEST_RUNS, PROTOCOL_SEEDS, ablations
 
 
@@ -51,6 +53,20 @@ class Results:
     only: list[str] | None = None
     # Methods known from their records alone.
     unverified: list[str] = field(default_factory=list)
+    # The seeds of the full tables.
+    usual_seeds: list[int] = field(default_factory=lambda: list(range(PROTOCOL_SEEDS)))
+    is_published: bool = False
+
+    @property
+    def suffix(self) -> str:
+        """Of its tables' and figures' names, so that tuned ones stand beside the untuned."""
+        return "-tuned" if self.grid.tuning else ""
+
+    @property
+    def searches(self) -> dict[str, Search]:
+        """How the methods that were asked for were tuned."""
+        stored = self.grid.tuning.methods if self.grid.tuning else {}
+        return {name: stored[name] for name in self.only or self.methods if name in stored}
 
     @cached_property
     def _by_run(self) -> dict[tuple[str, int, int], Record]:
@@ -64,9 +80,12 @@ class Results:
             Planned(config, order, seed) for order in orders if order in self.orders for seed in self.seeds
         ]
 
+    def stored(self, runs: Iterable[Planned]) -> list[Record]:
+        places = [(run.config.key, run.order, run.seed) for run in runs]
+        return [self._by_run[place] for place in places if place in self._by_run]
+
     def cell(self, config: Config | None, order: int) -> Cell:
-        places = [(run.config.key, run.order, run.seed) for run in self.planned(config, order)]
-        found = [self._by_run[place] for place in places if place in self._by_run]
+        found = self.stored(self.planned(config, order))
         runs = [record for record in found if record.outcome]
         return Cell(runs, len(found) - len(runs), max(len(self.seeds), PROTOCOL_SEEDS), self.all_seeds)
 
@@ -88,7 +107,7 @@ class Results:
         method = self.methods[name]
         differences = {
             key: value
-            for key, value in self.grid.variant(method, config).items()
+            for key, value in self.grid.departures(method, config).items()
             if key not in shown_elsewhere
         }
         is_ambiguous = sum(other.label == method.label for other in self.methods.values()) > 1
@@ -109,7 +128,9 @@ class Results:
             belongs = all(run.config.settings.get(key) == experiment[key] for key in EXPERIMENT_KEYS)
             # A variant is no row for its runs in an ablation alone.
             is_ablation = run.order == 1 and run.config.key in side_studies
-            if run.seed in self.seeds and belongs and not is_ablation:
+            # A tuned table has no other variant, and an untuned one no winner.
+            is_tuned = record.tuned or self.grid.tuning is not None
+            if run.seed in self.seeds and belongs and not (is_ablation or is_tuned):
                 stored.setdefault(run.config.method, []).append(run.config)
         rows = []
         for name in sorted(self.only or self.methods, key=table_position):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from clbench.records.identity import Config
-from clbench.records.record import Record
 from clbench.reports.captions import provenance
+from clbench.reports.derived import accuracy_matrix
 from clbench.reports.intervals import (
     Estimate,
     backward_transfer,
@@ -34,8 +34,8 @@ def scores_of(results: Results, config: Config | None, orders: Sequence[int]) ->
 
 
 def method_row(results: Results, config: Config, asked: bool, entries: Iterable[Entry]) -> Row:
-    planned = results.planned(config, *results.orders) if asked else []
-    return Row([results.label(config.method, config)], list(entries), planned=planned)
+    planned = results.planned(config, *results.orders)
+    return Row([results.label(config.method, config)], list(entries), planned=planned, asked=asked)
 
 
 def interval_text(estimate: Estimate, comparisons: int = 1) -> str:
@@ -80,7 +80,7 @@ def _describe(results: Results, config: Config) -> list[str] | None:
     worst = min(orders, key=lambda order: fmean(columns[order]))
     runs = [run for order in orders for run in results.cell(config, order).runs]
     runs = [run for run in runs if all((order, run.identity.seed) in scores for order in orders)]
-    matrices = [matrix for run in runs if (matrix := _matrix(run))]
+    matrices = [matrix for run in runs if (matrix := accuracy_matrix(run)) and len(matrix) > 1]
     return [
         f"{mean.value:.2f}",
         interval_text(mean),
@@ -92,15 +92,6 @@ def _describe(results: Results, config: Config) -> list[str] | None:
         f"{fmean(run.result.seconds for run in runs):.1f}",
         f"{mean.orders} × {mean.seeds}",
     ]
-
-
-def _matrix(run: Record) -> list[list[float]] | None:
-    tasks, curve = run.identity.tasks, run.result.curve
-    return (
-        [[stage[task] for task in tasks] for stage in curve]
-        if run.method.continual and len(curve) == len(tasks) > 1
-        else None
-    )
 
 
 def comparisons(results: Results, versus: str | None = None) -> Table:

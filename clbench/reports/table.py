@@ -27,8 +27,9 @@ class Row:
     entries: list[Entry]
     # The same row in the paper's table.
     key: str = ""
-    # What `tables --run` trains for it.
+    # The runs behind it. `tables --run` trains them, unless the row is there only because it has some.
     planned: list[Planned] = field(default_factory=list)
+    asked: bool = True
 
 
 @dataclass
@@ -52,12 +53,17 @@ class Table:
         return [row for block in self.blocks for row in block.rows]
 
     @property
+    def is_empty(self) -> bool:
+        """Whether it is all dashes."""
+        return all(entry.text.startswith(DASH) for row in self.rows for entry in row.entries)
+
+    @property
     def label_columns(self) -> int:
         return len(self.rows[0].labels) if self.rows else 1
 
 
 def planned_runs(tables: Iterable[Table]) -> list[Planned]:
-    return [run for table in tables for row in table.rows for run in row.planned]
+    return [run for table in tables for row in table.rows if row.asked for run in row.planned]
 
 
 def mean_and_deviation(values: Sequence[float]) -> str:

@@ -1,9 +1,12 @@
 """Every table by name, and the files that it is written to."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
+from clbench.reports.captions import machine_notes
 from clbench.reports.formats import FORMATS
+from clbench.reports.leaderboard import leaderboard
 from clbench.reports.paper import tables as paper_tables
 from clbench.reports.paper.claims import claims
 from clbench.reports.paper.printed import beside_paper, has_papers_tasks
@@ -22,7 +25,7 @@ PAPER_TABLES: dict[str, Callable[[Results], Table]] = {
     "8": paper_tables.table8,
     "9": paper_tables.table9,
 }
-TABLE_NAMES = [*PAPER_TABLES, "statistics", "comparisons", "claims"]
+TABLE_NAMES = [*PAPER_TABLES, "statistics", "comparisons", "claims", "leaderboard"]
 
 
 def parse_table_names(given: Sequence[str]) -> list[str]:
@@ -41,12 +44,18 @@ def parse_table_names(given: Sequence[str]) -> list[str]:
 
 
 def build_table(name: str, results: Results, compare_paper: bool = False, versus: str | None = None) -> Table:
-    if name not in PAPER_TABLES:
-        return (
-            comparisons(results, versus)
-            if name == "comparisons"
-            else {"statistics": statistics, "claims": claims}[name](results)
-        )
+    if name in PAPER_TABLES:
+        table = _paper_table(name, results, compare_paper)
+    elif name == "comparisons":
+        table = comparisons(results, versus)
+    else:
+        table = {"statistics": statistics, "claims": claims, "leaderboard": leaderboard}[name](results)
+    table.name += results.suffix
+    table.notes += machine_notes(results, table)
+    return table
+
+
+def _paper_table(name: str, results: Results, compare_paper: bool) -> Table:
     table = PAPER_TABLES[name](results)
     if compare_paper:
         if not has_papers_tasks(results):
@@ -58,7 +67,10 @@ def build_table(name: str, results: Results, compare_paper: bool = False, versus
     return table
 
 
-def table_files(tables: Iterable[Table], formats: Iterable[str] = ("md", "latex")) -> dict[str, str]:
+def table_files(table: Table, stem: str, folder: Path | None, *more_formats: str) -> dict[str, str]:
+    """Markdown, LaTeX, and any format that the folder holds already, so that no older file stays."""
     return {
-        f"{table.name}.{FORMATS[name][0]}": FORMATS[name][1](table) for table in tables for name in formats
+        f"{stem}.{suffix}": write(table)
+        for name, (suffix, write) in FORMATS.items()
+        if name in ("md", "latex", *more_formats) or (folder and (folder / f"{stem}.{suffix}").exists())
     }

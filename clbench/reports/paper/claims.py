@@ -99,7 +99,7 @@ def _changed_settings(results: Results) -> list[str]:
     changed = [
         results.label(name, config)
         for name in (*PAPER_METHODS, "er")
-        if (config := results.config(name)) and results.grid.variant(results.methods[name], config)
+        if (config := results.config(name)) and results.grid.departures(results.methods[name], config)
     ]
     return [f"These are not the default settings: {'; '.join(changed)}."] if changed else []
 

@@ -40,6 +40,8 @@ def differences_from_paper(results: Results) -> str:
         differences.append(
             f"the sizes are not the paper's {theirs['train_size']:,} and {theirs['test_size']:,}"
         )
+    if results.grid.tuning:
+        differences.append("each method is at the winner of our own search")
     if results.all_seeds:
         differences.append("the paper takes the best 3 of 5 seeds")
     return f"This differs from the paper's experiment: {'; '.join(differences)}."
@@ -59,11 +61,11 @@ def beside_paper(table: Table, results: Results) -> Table:
                 gaps = [_difference(mine, other) for mine, other in zip(ours, paper, strict=True)]
                 blank = [""] * len(row.labels)
                 stacked = [
-                    Row([*row.labels, "ours"], ours, planned=row.planned),
+                    Row([*row.labels, "ours"], ours, planned=row.planned, asked=row.asked),
                     Row([*blank, "paper"], paper),
                     Row([*blank, "difference"], gaps),
                 ]
-                rows += [Row(row.labels, ours + paper + gaps, planned=row.planned)] if is_narrow else stacked
+                rows += [replace(row, entries=ours + paper + gaps)] if is_narrow else stacked
         if rows:
             blocks.append(Block(rows, block.header and _with_source(block.header, table)))
     header = (

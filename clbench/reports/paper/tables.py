@@ -5,7 +5,7 @@ from statistics import fmean
 
 from clbench.discovery.groups import PAPER_METHODS, REFERENCE_METHODS
 from clbench.records.identity import Config
-from clbench.reports.captions import provenance, selection
+from clbench.reports.captions import method_notes, orders_note, provenance, selection
 from clbench.reports.paper.protocol import FULL_SET_METHODS, LIMITED, MAML_CL, memory_sizes
 from clbench.reports.results import Results
 from clbench.reports.table import (
@@ -31,7 +31,8 @@ def table1(results: Results) -> Table:
             [results.label(config.method, config)],
             _by_order(results, config),
             _paper_key(results, config),
-            results.planned(config, *results.orders) if asked else [],
+            results.planned(config, *results.orders),
+            asked,
         )
         blocks.setdefault((config.method in PAPER_METHODS, config.method in REFERENCE_METHODS), []).append(
             row
@@ -40,11 +41,7 @@ def table1(results: Results) -> Table:
     what = "Accuracy (%) for each order of the tasks: mean ± standard deviation"
     table = _table(results, 1, what, header, [Block(rows) for rows in blocks.values()])
     bold_the_best(table.rows)
-    titles = results.benchmark.tasks
-    orders = [
-        f"{n}: {', '.join(titles[task] for task in results.benchmark.orders[n - 1])}" for n in results.orders
-    ]
-    table.notes = [f"Order {'; '.join(orders)}.", *table.notes, *_row_notes(results)]
+    table.notes = [orders_note(results), *table.notes, *method_notes(results)]
     return table
 
 
@@ -54,8 +51,8 @@ def table2(results: Results) -> Table:
     for (config, asked), entry in zip(results.rows, overall, strict=True):
         group = _memory_group(results, config)
         labels = ["" if group in groups else group[2], results.label(config.method, config)]
-        planned = results.planned(config, *results.orders) if asked else []
-        groups.setdefault(group, []).append(Row(labels, [entry], _paper_key(results, config), planned))
+        planned = results.planned(config, *results.orders)
+        groups.setdefault(group, []).append(Row(labels, [entry], _paper_key(results, config), planned, asked))
     what = "Overall accuracy (%): mean ± standard deviation of the order means, each"
     table = _table(
         results,
@@ -82,7 +79,7 @@ def table2(results: Results) -> Table:
         )
     if any(title.endswith(_COUNTED) for _, _, title in groups):
         table.notes.append("Counted: the method declares no memory_size, and this is the most that it held.")
-    table.notes += _row_notes(results)
+    table.notes += method_notes(results)
     return table
 
 
@@ -232,27 +229,8 @@ def _no_full_set(results: Results) -> str:
     return f"The full set needs {needed:,} training rows a task, and this data has {available:,}."
 
 
-def _row_notes(results: Results) -> list[str]:
-    methods = [results.methods[name] for name in dict.fromkeys(config.method for config, _ in results.rows)]
-    notes = [
-        f"{method.label} sees all tasks at once: it is a ceiling for its own learner, and never bold."
-        for method in methods
-        if not method.continual
-    ]
-    notes += [
-        f"{method.label} is told each test example's task, which the others are not, so it is never bold."
-        for method in methods
-        if method.uses_task_identity
-    ]
-    return notes + [
-        f"The file of {method.label} was not found, so its latest runs are shown as they are."
-        for method in methods
-        if method.name in results.unverified
-    ]
-
-
 def _paper_key(results: Results, config: Config) -> str:
-    return "" if results.grid.variant(results.methods[config.method], config) else config.method
+    return "" if results.grid.departures(results.methods[config.method], config) else config.method
 
 
 def _competes(results: Results, config: Config | None) -> bool:

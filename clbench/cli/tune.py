@@ -1,0 +1,27 @@
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from clbench.cli.options import MOST_TRIALS, TUNING_SEEDS, Methods, Orders, Seeds, with_shared_options
+
+if TYPE_CHECKING:
+    from clbench.execution.sweep import Execution
+    from clbench.planning.request import Request
+
+
+@with_shared_options
+def tune(
+    request: "Request",
+    execution: "Execution",
+    methods: Methods = "all",
+    trials: Annotated[
+        int, Option(min=1, max=MOST_TRIALS, metavar="N", help="For each method. The first is its defaults.")
+    ] = 12,
+    orders: Orders = None,
+    seeds: Seeds = TUNING_SEEDS,
+) -> None:
+    """Give every method the same search on validation data, and write the winners for --tuned."""
+    from clbench.commands.tune import tune
+
+    print(tune(replace(request, methods=methods), execution, trials, orders, seeds) or "", end="")

@@ -1,0 +1,32 @@
+"""--tuned: finding the winners, and the methods that have one."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from clbench.discovery.method import Method
+from clbench.planning.request import Request
+from clbench.records.store import Store
+from clbench.records.tuning import TUNED_FILE, Tuning, read_tuning
+from clbench.support.console import say
+from clbench.support.errors import InputError
+
+
+def tuning_of(request: Request, store: Store) -> Tuning | None:
+    if isinstance(request.tuned, bool):
+        return read_tuning(store.folder / TUNED_FILE) if request.tuned else None
+    return read_tuning(Path(request.tuned).expanduser())
+
+
+def with_winners(
+    request: Request, store: Store, methods: list[Method], named: Collection[str]
+) -> list[Method]:
+    """An untuned method never stands among tuned ones."""
+    if (tuning := tuning_of(request, store)) is None:
+        return methods
+    tuned = [method for method in methods if method.name in tuning.methods]
+    untuned = [method.name for method in methods if method.name not in tuning.methods]
+    if refused := ",".join(name for name in untuned if name in named or not tuned):
+        raise InputError(f"there is no winner for {refused}; run `clbench tune --methods {refused}` first")
+    if untuned:
+        say(f"Left out, because they are not tuned: {', '.join(untuned)}.")
+    return tuned

@@ -1,0 +1,35 @@
+"""What follows from one run's record, however old it is."""
+
+from statistics import fmean
+
+from clbench.records.record import Record
+from clbench.reports.intervals import forgetting
+
+
+def accuracy_matrix(run: Record) -> list[list[float]] | None:
+    """[t][j] is the accuracy on task j after task t. None unless the tasks were learnt one by one."""
+    tasks, curve = run.identity.tasks, run.result.curve
+    if not run.method.continual or len(curve) != len(tasks):
+        return None
+    return [[stage[task] for task in tasks] for stage in curve]
+
+
+def seen_accuracies(run: Record) -> list[float]:
+    """After each task, the accuracy on the tasks seen so far, averaged as the final score is."""
+    weights = [run.rows[task][1] if run.benchmark.is_split else 1 for task in run.identity.tasks]
+    return [fmean(stage[:seen], weights[:seen]) for seen, stage in enumerate(accuracy_matrix(run) or [], 1)]
+
+
+def incremental_accuracy(run: Record) -> float | None:
+    return fmean(seen) if (seen := seen_accuracies(run)) else None
+
+
+def forgetting_of(run: Record) -> float | None:
+    return forgetting(matrix) if (matrix := accuracy_matrix(run)) and len(matrix) > 1 else None
+
+
+def machine_of(run: Record) -> str | None:
+    """What did the run's arithmetic."""
+    found = run.environment
+    instructions = f" ({found['instructions']})" if "instructions" in found else ""
+    return found.get("gpu") or (found["cpu"] + instructions if "cpu" in found else None)

@@ -1,0 +1,91 @@
+"""The leaderboard: one row a method, over all seeds, with what each costs."""
+
+from statistics import fmean
+
+from clbench.reports.budgets import number_list
+from clbench.reports.captions import method_notes, provenance
+from clbench.reports.derived import forgetting_of, incremental_accuracy
+from clbench.reports.intervals import ALPHA, holm, paired_difference
+from clbench.reports.results import Results
+from clbench.reports.standings import Standing, standings
+from clbench.reports.statistics_tables import interval_text
+from clbench.reports.table import DASH, Block, Entry, Row, Table
+
+_HEADER = ["Method", "Accuracy", "95% interval", "Tied", "Incremental", "Forgetting", "Worst order"]
+_COSTS = ["Bytes", "Forward", "Backward"]
+
+
+def leaderboard(results: Results) -> Table:
+    everyone = standings(results)
+    # Orders differ in difficulty, so a row that lacks one cannot be ranked.
+    covered = {order for one in everyone for order in one.orders}
+    ranked = [one for one in everyone if one.runs and one.orders == covered and one.runs[0].method.competes]
+    ties = _ties(ranked)
+    others = [one for one in everyone if one.config.key not in ties]
+    blocks = [
+        Block([_row(results, one, ties.get(one.config.key, DASH)) for one in group])
+        for group in (ranked, others)
+        if group
+    ]
+    caption = (
+        f"Final accuracy (%) and costs, over order(s) {number_list(results.orders)} and "
+        f"all {len(results.seeds)} seed(s), with no selection. {provenance(results)}"
+    )
+    if results.grid.tuning is None:
+        caption += " No method is tuned."
+    return Table("leaderboard", "Leaderboard", caption, _HEADER + _COSTS, blocks, _notes(results, everyone))
+
+
+def _ties(ranked: list[Standing]) -> dict[str, str]:
+    """For each row, whether the seeds fail to tell it from the first."""
+    verdicts = dict.fromkeys((one.config.key for one in ranked), DASH)
+    p_values = {
+        one.config.key: p_value
+        for one in ranked[1:]
+        if (gap := paired_difference(one.scores, ranked[0].scores)) and (p_value := gap.p_value()) is not None
+    }
+    for key, adjusted in zip(p_values, holm(list(p_values.values())), strict=True):
+        verdicts[key] = "no" if adjusted < ALPHA else "yes"
+    return verdicts | {one.config.key: "best" for one in ranked[:1]}
+
+
+def _row(results: Results, one: Standing, tie: str) -> Row:
+    mean = one.accuracy
+    order_means = [fmean(run.result.average for run in cell.runs) for cell in one.cells if cell.runs]
+    figures = [
+        one.over_runs(incremental_accuracy),
+        one.over_runs(forgetting_of),
+        min(order_means, default=None),
+    ]
+    entries = [
+        Entry((f"{mean.value:.2f}" if mean else DASH) + one.mark, bold=tie == "best"),
+        Entry(interval_text(mean) if mean else DASH),
+        Entry(tie),
+        *(Entry(DASH if value is None else f"{round(value, 2) + 0.0:.2f}") for value in figures),
+        *(Entry(DASH if value is None else f"{value:,.0f}") for value in one.costs),
+    ]
+    return Row([one.label], entries, planned=results.planned(one.config, *results.orders))
+
+
+def _notes(results: Results, everyone: list[Standing]) -> list[str]:
+    notes = [
+        "Intervals are Student's, over seeds; they do not cover the choice of examples. A method is tied "
+        "with the best if a paired test over seeds cannot tell them apart at 5%, with Holm's correction."
+        if len(results.seeds) > 1
+        else "Intervals and ties need at least two seeds.",
+        "Incremental is the mean accuracy on the tasks seen so far. Bytes are the most held beyond the "
+        "model and its optimiser. Forward and backward count examples through the model in training.",
+    ]
+    if any(one.mark for one in everyone):
+        notes.append(
+            "A mark such as [12/30] gives the runs behind a row, out of those asked for. A seed counts only "
+            "with all of the row's orders, and a row that lacks an order is not ranked."
+        )
+    if any("untrained" in one.mark for one in everyone):
+        notes.append("An untrained run took no step, because its stream is shorter than one episode.")
+    if any(one.runs and None in one.costs for one in everyone):
+        notes.append(
+            "A cost is a dash where runs are older than its measure; "
+            "clbench check --against DIR --update retrains them and fills it in."
+        )
+    return notes + method_notes(results)

@@ -1,0 +1,75 @@
+"""Each method's standing over all seeds, which the leaderboard and its figures share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from clbench.records.identity import Config
+from clbench.records.record import Record
+from clbench.reports.intervals import Estimate, Scores, mean_of
+from clbench.reports.results import Cell, Results
+from clbench.reports.table import shortfall
+
+
+@dataclass(frozen=True)
+class Standing:
+    label: str
+    config: Config
+    # One an order. A seed that lacks one of the method's orders is not comparable, and is left out.
+    cells: list[Cell]
+
+    @property
+    def runs(self) -> list[Record]:
+        return [run for cell in self.cells for run in cell.runs]
+
+    @property
+    def scores(self) -> Scores:
+        return {(run.identity.order, run.identity.seed): run.result.average for run in self.runs}
+
+    @property
+    def accuracy(self) -> Estimate | None:
+        return mean_of(self.scores)
+
+    @property
+    def orders(self) -> set[int]:
+        return {run.identity.order for run in self.runs}
+
+    @property
+    def mark(self) -> str:
+        return shortfall(self.cells)
+
+    def over_runs(
+        self, measure: Callable[[Record], float | None], combine: Callable[[list[float]], float] = fmean
+    ) -> float | None:
+        """None unless every run has it, so that all figures of a row rest on the same runs."""
+        values = [value for run in self.runs if (value := measure(run)) is not None]
+        return combine(values) if values and len(values) == len(self.runs) else None
+
+    @property
+    def costs(self) -> tuple[float | None, float | None, float | None]:
+        """The most bytes that any run held, and the mean examples forward and backward."""
+        return (
+            self.over_runs(lambda run: run.result.measures.get("state_bytes"), max),
+            self.over_runs(lambda run: run.result.measures.get("rows_forward")),
+            self.over_runs(lambda run: run.result.measures.get("rows_backward")),
+        )
+
+
+def standing_of(results: Results, config: Config) -> Standing:
+    cells = [results.cell(config, order) for order in results.orders]
+    seeds = set(results.seeds).intersection(
+        *({run.identity.seed for run in cell.runs} for cell in cells if cell.runs)
+    )
+    whole = [
+        replace(
+            cell, runs=[run for run in cell.runs if run.identity.seed in seeds], expected=len(results.seeds)
+        )
+        for cell in cells
+    ]
+    return Standing(results.label(config.method, config), config, whole)
+
+
+def standings(results: Results) -> list[Standing]:
+    """Of the rows that were asked for, the most accurate first."""
+    found = [standing_of(results, config) for config, asked in results.rows if asked]
+    return sorted(found, key=lambda one: -round(mean.value, 9) if (mean := one.accuracy) else 1)
