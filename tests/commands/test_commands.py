@@ -10,6 +10,7 @@ import pytest
 import clbench as package
 from clbench.records.settings import ENGINE_VERSION
 from clbench.records.store import Store
+from clbench.support.files import safe_name
 from clbench.support.machine import gpu_count
 from tests.helpers.commands import CHECKOUT, PAPER, SMALL_DEMO, clbench, exported, record_files
 from tests.helpers.corpora import write_csv, write_zhang
@@ -75,7 +76,8 @@ def test_tables_are_printed_and_written(results):
     assert done.stdout.count("Synthetic data") == 6
     assert "run(s) are missing" in done.stderr
     assert "\\toprule" in clbench(f"tables 2 {SMALL_DEMO} --all-seeds --format latex").stdout
-    names = {path.name for path in RUNS.parent.glob("table*")}
+    view = safe_name("test_size 250 train_size 250")
+    names = {path.name.replace(f"-{view}", "") for path in RUNS.parent.glob(f"table*-{view}.*")}
     assert names == {f"table{name}.{kind}" for name in [*"123456", "2-all-seeds"] for kind in ("md", "tex")}
 
 
@@ -157,6 +159,7 @@ def test_a_record_of_a_newer_format_is_explained_and_kept(results):
         ),
         ("run --set lr=fast", "bad setting lr"),
         ("run --set pmr.selection=closest", "Choose from: nearest, farthest, random"),
+        ("run --set lr=1 --set lr=2", "--set lr is given twice; keep one, or sweep with --set lr=1,2"),
         ("run --orders 7", "there is no order 7; choose from 1-6"),
         ("run --seeds x", "cannot read the seed 'x'"),
         ("run --benchmark demo --set memory_size=8", "less than the 9 classes"),

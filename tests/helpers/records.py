@@ -7,6 +7,7 @@ from clbench.planning.grid import Grid
 from clbench.records.identity import Identity
 from clbench.records.record import BenchmarkFacts, DataFacts, Outcome, Record, RunSpec
 from clbench.records.settings import ENGINE_VERSION, PROFILES, make_settings
+from clbench.records.tuning import Conditions, Search, Trial, Tuning
 from clbench.reports.results import Results
 from clbench.reports.table import planned_runs
 from clbench.reports.table_names import TABLE_NAMES, build_table
@@ -65,20 +66,81 @@ def _record(results, run, score):
         method=method.facts(),
         benchmark=results.benchmark,
         data=results.data,
-        rows=dict.fromkeys(tasks, (run.config.settings["train_size"], 7600)),
+        rows={
+            task: (run.config.settings["train_size"], 100 * number if results.benchmark.is_split else 7600)
+            for number, task in enumerate(tasks, 1)
+        },
+        tuned=results.grid.is_moved_by_winner(method),
     )
     if score == "failed":
         return Record.of(spec, None, {}, "ValueError")
     accuracy = dict(
-        zip(results.benchmark.tasks, score if isinstance(score, tuple) else [score] * 3, strict=True)
+        zip(results.benchmark.tasks, score if isinstance(score, tuple) else [score] * len(tasks), strict=True)
     )
-    earlier = [{task: value + 10 for task, value in accuracy.items()}] * 2 * method.continual
+    earlier = [{task: value + 10 for task, value in accuracy.items()}] * (len(tasks) - 1) * method.continual
     counts = {"optimizer_steps": 1, "memory_reads": 0, "memory_peak": 0, "mean_loss": 1, "seconds": 1}
     return Record.of(
         spec,
         Outcome(accuracy=accuracy, curve=[*earlier, accuracy], unigrams={50: {1: 9, 3: 2}}, **counts),
         {},
     )
+
+
+def split_results(tasks=15, more_methods=0):
+    """A class split whose tasks have 100, 200, ... test examples."""
+    results, names = empty_results(), [f"task{number}" for number in range(1, tasks + 1)]
+    benchmark = BenchmarkFacts(
+        name="intents",
+        description="",
+        synthetic=False,
+        is_split=True,
+        tasks={name: name for name in names},
+        orders=[names] * 6,
+    )
+    more = {
+        f"mine-{n}": results.methods["er"].model_copy(update={"name": f"mine-{n}", "label": f"My method {n}"})
+        for n in range(more_methods)
+    }
+    return replace(results, benchmark=benchmark, methods=results.methods | more, full_size=None)
+
+
+def changed(results, environment=lambda run: {}, **outcome):
+    """Each argument gives a new value from a record."""
+    records = [
+        run.model_copy(
+            update={
+                "outcome": run.outcome
+                and run.outcome.model_copy(update={k: f(run) for k, f in outcome.items()}),
+                "environment": environment(run),
+            }
+        )
+        for run in results.records
+    ]
+    return replace(results, records=records)
+
+
+def tuned(results, winners, trials=2):
+    """Under --tuned. Each winner is the last and best of its method's trials."""
+    searches = {
+        name: Search(
+            winner=winner,
+            trials=[*[Trial(settings={}, score=10)] * (trials - 1), Trial(settings=winner, score=20)],
+            tuned_on=Conditions(
+                benchmark=results.benchmark.name,
+                profile="quick",
+                orders=[2, 5],
+                seeds=[1000],
+                data="d",
+                encoder="e",
+                code=results.methods[name].code,
+                engine=ENGINE_VERSION,
+                settings={},
+            ),
+        )
+        for name, winner in winners.items()
+    }
+    grid = replace(results.grid, tuning=Tuning(format=1, methods=searches))
+    return replace(results, grid=grid, methods={name: results.methods[name] for name in winners})
 
 
 def cells(table):

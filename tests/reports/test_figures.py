@@ -1,18 +1,59 @@
+import itertools
+from dataclasses import replace
+from statistics import fmean
+
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from clbench.reports.figures import draw_all
-from tests.helpers.records import filled
+from clbench.reports.tuning_figure import expected_best
+from tests.helpers.records import changed, empty_results, filled, split_results
 
 
-@pytest.mark.parametrize(("seeds", "marked"), [(5, [""] * 5), (3, ["[3/5]", "", "[3/5]", "[3/5]", "[9/15]"])])
-def test_a_figure_marks_a_method_that_lacks_runs(seeds, marked, monkeypatch):
-    saved = {}
-    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: saved.setdefault(figure))
+@pytest.fixture
+def saved(monkeypatch):
+    figures = {}
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.setdefault(figure))
+    return figures
+
+
+@pytest.mark.parametrize(
+    ("seeds", "marked"), [(5, [""] * 7), (3, ["[3/5]", "", "[3/5]", "[3/5]", "[9/15]", "[18/30]", "[9/15]"])]
+)
+def test_a_figure_marks_a_method_that_lacks_runs(seeds, marked, saved):
     results = filled(lambda run: None if run.config.method == "maml-cl-all" and run.seed >= seeds else 50)
     pictures = draw_all(results)
     for picture, figure, mark in zip(pictures, saved, marked, strict=True):
         texts = {text.get_text() for text in figure.findobj(Text) if text.get_text().endswith("]")}
         assert texts == ({f"MAML-CL-all {mark}"} if mark else set())
         assert ("A mark such as" in picture.caption) == bool(mark)
+
+
+def test_no_two_of_twenty_names_overlap_even_at_one_score(saved):
+    results = filled(lambda run: 50, replace(split_results(15, more_methods=6), orders=[1], seeds=[0]))
+    costs = dict.fromkeys(["state_bytes", "rows_forward", "rows_backward"], lambda run: 0)
+    names = [picture.name for picture in draw_all(changed(results, **costs))]
+    figure = dict(zip(names, saved, strict=True))["accuracy-by-bytes"]
+    figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(text) for text in figure.axes[0].texts if text.get_text()]
+    assert len(boxes) == len(results.methods) >= 20
+    assert not any(first.overlaps(second) for first, second in itertools.combinations(boxes, 2))
+    assert "figure1" not in names
+
+
+def test_any_method_that_was_swept_has_a_line_over_memory_size(saved):
+    swept = replace(empty_results(overrides={"er.memory_size": ["90", "9", "45"]}), only=["er"])
+    results = filled(lambda run: run.config.options["memory_size"] / 3, swept)
+    names = [picture.name for picture in draw_all(replace(results, grid=empty_results().grid))]
+    (axes,) = dict(zip(names, saved, strict=True))["accuracy-by-memory"].axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["9", "45", "90"]
+    assert [list(line.get_ydata()) for line in axes.lines] == [[3, 15, 30]]
+
+
+@pytest.mark.parametrize("draws", [1, 2, 3])
+def test_the_expected_best_is_the_mean_over_every_possible_draw(draws):
+    scores = [40, 0, 55, 40, 70]
+    assert expected_best(scores, draws) == pytest.approx(
+        fmean(map(max, itertools.product(scores, repeat=draws)))
+    )

@@ -1,0 +1,154 @@
+import contextlib
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from matplotlib.figure import Figure
+
+import clbench
+from clbench.commands.publish import stale_files
+from clbench.records.store import Store
+from clbench.records.tuning import read_tuning
+from tests.commands.in_process import call
+from tests.helpers.commands import record_files, write
+from tests.helpers.corpora import write_csv
+
+PLANTED = '''
+import math
+
+import torch
+
+from clbench import Strategy
+
+
+class Planted(Strategy):
+    """Nearest class mean, wrong the more often the further `knob` is from 100."""
+
+    name = "planted"
+    knob: float = 3.0
+
+    def build_optimizer(self):
+        return None
+
+    def make_state(self):
+        self.sums = torch.zeros(self.classes, (self.model.hidden or self.model.head).in_features)
+
+    def training_step(self, **kwargs):
+        self.sums.index_add_(0, self.mb_y, self.model.encode(self.mb_x).detach())
+
+    def predict(self, x):
+        scores = self.model.encode(x) @ torch.nn.functional.normalize(self.sums).T
+        scores[: round(len(x) * abs(math.log10(self.knob / 100)) / 4)] *= -1
+        return scores * (math.nan if self.knob < 0.05 else 1)
+'''
+TASKS = {"animals": ["horse", "whale"], "things": ["violin", "rocket"]}
+OWN = "--benchmark own.toml"
+TUNE = f"tune {OWN} --methods planted,naive --orders 1 --jobs 1 --trials"
+RUNS = f"{OWN} --orders 1 --seeds 0-1"
+FOLDER = Path("results/local/own/quick")
+
+
+def write_examples(split, swapped=False):
+    for task, words in TASKS.items():
+        rows = [[f"a {words[n % 2]}, {split} {n}", words[(n + swapped) % 2]] for n in range(40)]
+        write_csv(f"{task}-{split}.csv", [["text", "label"], *rows])
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("project")):
+        write("methods/planted.py", PLANTED)
+        write("methods/search.toml", "[planted]\nknob = { low = 1e-4, high = 1e4 }")
+        write_examples("train")
+        write_examples("test")
+        tasks = [
+            f'[[tasks]]\nname = "{task}"\ntrain = "{task}-train.csv"\ntest = "{task}-test.csv"\n'
+            'text = "text"\nlabel = "label"\n'
+            for task in TASKS
+        ]
+        write("own.toml", "".join(["[settings]\nvalidation_share = 0.5\n", *tasks]))
+        done = call(f"tables leaderboard {RUNS} --methods planted,naive --run --tuned --trials 8 --jobs 1")
+        shutil.copytree(folder, pristine := tmp_path_factory.mktemp("pristine"), dirs_exist_ok=True)
+    return folder, pristine, done
+
+
+@pytest.fixture(autouse=True)
+def in_project(project, empty_folder, monkeypatch):
+    """Always at one place, since a method's file is imported again wherever it is new."""
+    folder, pristine, _ = project
+    shutil.rmtree(folder)
+    shutil.copytree(pristine, folder)
+    monkeypatch.chdir(folder)
+    # Pictures take seconds, and the project has drawn one.
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+
+
+def test_the_search_finds_a_planted_optimum_past_diverged_trials(project):
+    planted, naive = (read_tuning(FOLDER / "tuned.toml").methods[name] for name in ("planted", "naive"))
+    assert planted.winner == {"knob": 100}
+    assert [trial.settings["knob"] for trial in planted.trials] == [3, 1, 100, 0.01, 0.1, 1000, 10, 0.001]
+    assert [trial.settings["knob"] for trial in planted.trials if trial.score is None] == [0.01, 0.001]
+    assert (len(naive.trials), naive.trials[0].settings) == (8, {"lr": 3e-4})
+    assert re.search(r"planted +\| +\*\*100.00\*\*", project[2].stdout)
+    assert "Tuned with 8 trial(s) a method" in project[2].stdout
+    seeds = {(run.identity.split, run.identity.seed) for run in Store(FOLDER).load()}
+    assert seeds == {("validation", 1000), ("test", 0), ("test", 1)}
+    assert (FOLDER / "tuning.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_other_test_labels_change_no_winner():
+    write_examples("test", swapped=True)
+    assert "0 already done" in call(f"{TUNE} 8 --results anew").stderr
+    assert Path("anew/own/quick/tuned.toml").read_text() == (FOLDER / "tuned.toml").read_text()
+    assert "changed since" not in call(f"status {RUNS} --tuned").stderr
+
+
+def test_trials_are_kept_and_another_budget_is_pointed_out():
+    assert "0 trained, 14 already done, 0 failed" in call(f"{TUNE} 8").stderr
+    done = call(f"{TUNE} 4 --methods planted")
+    assert "0 trained" in done.stderr and "not tuned alike" in done.stderr
+    assert "unequal budgets" in call(f"tables leaderboard {RUNS} --tuned").stdout
+
+
+def test_a_winner_at_the_edge_is_pointed_out(project):
+    assert "the winner of planted" not in project[2].stderr
+    # Its trials are the first two of the wider range, and the defaults win.
+    write("methods/search.toml", "[planted]\nknob = { low = 0.25, high = 4 }")
+    assert "planted lies at the edge of its range (knob=3.0)" in call(f"{TUNE} 2 --methods planted").stderr
+
+
+def test_a_change_since_tuning_is_pointed_out():
+    write_examples("train", swapped=True)
+    path = FOLDER / "tuned.toml"
+    path.write_text(re.sub(r'code = "', 'code = "older', path.read_text()))
+    warnings = call(f"status {RUNS} --tuned --set planted.batch_size=5 --set max_tokens=9").stderr
+    assert "planted was tuned: its code, the data, the settings (then max_tokens=200), its --set" in warnings
+
+
+def test_only_tuned_methods_are_shown_and_untuned_tables_show_no_winner():
+    assert "4 done, 0 running, 0 failed, 0 outdated, 0 missing" in call(f"status {RUNS} --tuned").stdout
+    assert "knob" not in call(f"tables 1 {RUNS}").stdout
+    frame = clbench.load_results(tuned=True, validation=True).query("method == 'planted'")
+    assert (list(frame.variant), list(frame.average)) == (["knob=100.0"] * 3, [100] * 3)
+    with pytest.raises(clbench.InputError, match="no winner for er"):
+        call(f"run {RUNS} --tuned --methods er,planted")
+    with pytest.raises(clbench.InputError, match="there are no winners"):
+        call("run --benchmark demo --tuned")
+    elsewhere = call(
+        "run --benchmark demo --orders 1 --seeds 0 --dry-run --tuned-from", FOLDER / "tuned.toml"
+    )
+    assert "planted (knob=100.0), order 1, seed 0" in elsewhere.stdout
+
+
+def test_tuned_runs_are_published_with_their_trials_and_can_be_checked():
+    before = call(f"tables leaderboard {RUNS} --tuned").stdout
+    call(f"publish {OWN}")
+    published = Path("results/published/own/quick")
+    assert (published / "tuned.toml").read_text() == (FOLDER / "tuned.toml").read_text()
+    assert len(record_files("results/published")) == 4
+    assert (published / "report-tuned.html").exists() and not (published / "report.html").exists()
+    assert not any(stale_files(Path("results/published")).values())
+    assert call(f"tables leaderboard {OWN} --orders 1 --tuned --results results/published").stdout == before
+    assert "Checked 2 run(s)" in call(f"check {OWN} --tuned --methods planted --update --jobs 1").stdout
+    assert all(run.tuned for run in Store(published).load() if run.method.name == "planted")

@@ -1,0 +1,137 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from clbench.reports.export import columns_of, run_row
+from clbench.reports.formats import to_latex
+from clbench.reports.report import build_report
+from clbench.reports.table_names import build_table
+from tests.helpers.records import cells, changed, empty_results, filled, needed_runs, split_results, tuned
+from tests.reports.test_formats import compile_latex, needs_latex
+
+COSTS = {
+    "state_bytes": lambda run: 1000 + run.identity.seed,
+    "rows_forward": lambda run: 50,
+    "rows_backward": lambda run: 0,
+}
+
+
+def only(*methods):
+    return replace(empty_results(), only=list(methods))
+
+
+def test_a_row_by_hand():
+    results = filled(lambda run: [10, 50, 20, 40, 60][run.seed] + run.order, only("er"))
+    row = cells(build_table("leaderboard", changed(results, **COSTS)))["ER"]
+    # The mean is 36 + 3.5, and t(4) * 20.74 / sqrt(5) is 25.75. Both earlier stages are 10 higher.
+    assert row == ["39.50", "[13.75, 65.25]", "best", "46.17", "10.00", "37.00", "1,004", "50", "0"]
+
+
+def test_the_best_and_those_that_cannot_be_told_from_it():
+    def score(run):
+        near = 59.5 + [2, -2, 1, -1, 0][run.seed]
+        return {"joint": 90, "pmr": 60, "er": near, "naive": 30 + run.seed}[run.config.method]
+
+    table = build_table("leaderboard", filled(score, only("naive", "er", "pmr", "joint")))
+    ties = [(label, row[2]) for label, row in cells(table).items()]
+    assert ties == [("PMR", "best"), ("ER", "yes"), ("Naive", "no"), ("Joint", "–")]
+    assert [row.labels for row in table.rows if row.entries[0].bold] == [["PMR"]]
+
+
+def test_a_row_that_lacks_an_order_is_not_ranked_and_a_seed_that_lacks_one_is_left_out():
+    def score(run):
+        if run.config.method == "er":
+            return 90 if run.order == 1 else None
+        return 50 if run.seed else "failed" if run.order == 2 else 0
+
+    rows = cells(build_table("leaderboard", filled(score, only("er", "pmr"))))
+    assert [(row[0], row[2]) for row in rows.values()] == [
+        ("50.00 [24/30, 1 failed]", "best"),
+        ("90.00 [5/30]", "–"),
+    ]
+
+
+def test_a_cost_that_any_run_lacks_is_a_dash_with_the_way_to_fill_it():
+    old = filled(lambda run: 50, only("er"))
+    mixed = replace(old, records=[old.records[0], *changed(old, **COSTS).records[1:]])
+    table = build_table("leaderboard", mixed)
+    assert cells(table)["ER"][-3:] == ["–"] * 3
+    assert "check --against DIR --update" in " ".join(table.notes)
+
+
+@needs_latex
+def test_twenty_methods_at_three_seeds_fit_a_page_without_marks():
+    results = replace(split_results(15, more_methods=6), orders=[1, 2], seeds=[0, 1, 2])
+    text = to_latex(build_table("leaderboard", changed(filled(lambda run: 50 + run.seed, results), **COSTS)))
+    done = compile_latex([text])
+    assert "(1 page" in done.stdout
+    assert not re.search("Overfull|too large", done.stdout)
+    assert not re.search(r"\d/\d|A mark|task1", text)
+
+
+def test_the_export_of_a_split_weights_the_tasks_seen_by_their_test_examples():
+    curve = [{"task1": 90, "task2": 0, "task3": 0}, {"task1": 60, "task2": 90, "task3": 0}]
+    curve.append({"task1": 30, "task2": 60, "task3": 90})
+    results = filled(lambda run: 50, replace(split_results(3), only=["er", "joint"], orders=[1], seeds=[0]))
+    machine = {"cpu": "Some CPU", "instructions": "AVX2"}
+    results = changed(results, lambda run: machine, curve=lambda run: curve[-len(run.result.curve) :])
+    er, joint = (run_row(record, "", "finished") for record in results.records)
+    assert [er[f"after_task_{count}"] for count in (1, 2, 3)] == [90, 80, 70]
+    assert (er["incremental"], er["forgetting"], er["machine"]) == (80, 45, "Some CPU (AVX2)")
+    assert (joint["incremental"], joint["forgetting"]) == (None, None)
+    new = "incremental forgetting task_aware state_bytes rows_forward rows_backward machine"
+    assert columns_of([])[-7:] == new.split() == columns_of([joint, er])[-10:-3]
+
+
+def test_tuned_and_untuned_tables_keep_to_their_own_runs():
+    plain = replace(empty_results(), only=["er", "slda"])
+    winners = tuned(plain, {"er": {"lr": 0.01}, "slda": {"shrinkage": 0.5}})
+    records = filled(lambda run: 10, plain).records + filled(lambda run: 20, winners).records
+    for view, score in ((plain, "10.00"), (winners, "20.00")):
+        for name in ("1", "2", "statistics", "leaderboard"):
+            rows = build_table(name, replace(view, records=records)).rows
+            assert [(row.labels[-1], row.entries[0].text[:5]) for row in rows] == [
+                ("ER", score),
+                ("SLDA", score),
+            ]
+
+
+def test_every_ablation_starts_from_the_winner():
+    results = tuned(empty_results(), {name: {"lr": 0.01} for name in empty_results().methods})
+    assert {run.config.settings["lr"] for run in needed_runs(results)} == {0.01}
+
+
+def test_a_caption_states_the_budget_and_whatever_spoils_it():
+    results = tuned(empty_results(), {"er": {"lr": 0.01}, "pmr": {"lr": 0.01}}, trials=12)
+    caption = build_table("4", results).caption
+    assert caption.endswith(
+        "12 trial(s) a method on validation data of maml-cl, profile quick, "
+        "with order(s) 2,5 and seed(s) 1000."
+    )
+    searches = results.grid.tuning.methods
+    searches["er"].winner, searches["pmr"].tuned_on.code = {"lr": 0.02}, "older"
+    del searches["pmr"].trials[0]
+    for part in ("unequal budgets", "edited by hand: er.", "changed since tuning: pmr."):
+        assert part in build_table("leaderboard", results).caption
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_fine_tuned_runs_of_different_processors_are_pointed_out(frozen):
+    results = filled(
+        lambda run: 50, replace(empty_results(overrides={"frozen": [frozen]}), only=["er", "pmr"])
+    )
+    results = changed(results, lambda run: {"cpu": "Second" if run.method.name == "er" else "First"})
+    noted = [
+        name
+        for name in ("1", "5", "leaderboard")
+        if "processors: First; Second" in " ".join(build_table(name, results).notes)
+    ]
+    assert noted == ([] if frozen else ["1", "leaderboard"])
+
+
+def test_a_report_on_another_benchmark_opens_with_the_leaderboard_and_has_no_empty_table():
+    results = filled(lambda run: 50, replace(split_results(3), only=["naive", "slda"]))
+    report = build_report(results, render=False)
+    assert [table.name for table in report.tables][:4] == ["leaderboard", "statistics", "table1", "table2"]
+    assert not re.search("not run|task1", report.files()["report.md"].decode())
