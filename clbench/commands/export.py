@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from clbench.commands.tune import review_winners
 from clbench.data.spec import load_benchmark
 from clbench.discovery.finding import discover
 from clbench.discovery.groups import table_position
@@ -90,8 +89,6 @@ def _store_rows(
                 experiment = sweep.experiment
                 data = {**current.data, split: experiment.data.fingerprint}
                 current = replace(current, data=data, orders=experiment.facts.orders)
-                if split == "test":
-                    review_winners(experiment)
     if found is not None:
         current = replace(current, encoder=_weights_now(request, manifest))
     shadowed, tuning = own_names(record.method for record in records), tuning_of(request, store)

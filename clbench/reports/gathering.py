@@ -1,5 +1,6 @@
 """Gathering an experiment's current records for tables, and saying why any are missing."""
 
+from collections import Counter
 from dataclasses import replace
 
 from clbench.planning.current import current_by_manifest, current_in, with_recorded
@@ -7,6 +8,7 @@ from clbench.planning.experiment import Experiment
 from clbench.planning.grid import Grid, own_names
 from clbench.planning.request import Numbers, Overrides, parse_seeds
 from clbench.records.identity import Planned
+from clbench.records.record import Record
 from clbench.records.store import Store, is_published
 from clbench.records.tuning import Tuning
 from clbench.reports.paper.protocol import PROTOCOL_SEEDS
@@ -78,6 +80,7 @@ def published_results(
         if record in current
         and (grid.has_winner(record.method, record.identity.config) if tuning else not record.tuned)
     ]
+    grid = replace(grid, overrides=_published_experiment(grid, shown) | grid.overrides)
     names = {record.method.name for record in shown}
     # Tuned runs have as many seeds as their publisher chose. The paper's protocol has five.
     seeds = sorted({record.identity.seed for record in shown} if tuning else []) or list(
@@ -98,6 +101,18 @@ def published_results(
         usual_seeds=seeds,
         is_published=True,
     )
+
+
+def _published_experiment(grid: Grid, records: list[Record]) -> Overrides:
+    """Where all runs were made with --set, that of most runs. The tables would otherwise be empty."""
+    usual = grid.experiment
+    changes = Counter(
+        tuple((key, value) for key in usual if (value := record.identity.config.settings[key]) != usual[key])
+        for record in records
+    )
+    if () in changes or not changes:
+        return {}
+    return {key: [value] for key, value in changes.most_common(1)[0][0] if key not in grid.shadowed}
 
 
 def _point_to_other_runs(experiment: Experiment) -> None:

@@ -73,6 +73,21 @@ def paired_difference(first: Scores, second: Scores) -> Estimate | None:
     return mean_of({key: first[key] - second[key] for key in first if key in second})
 
 
+def difference_p_value(first: Scores, second: Scores) -> float | None:
+    """Paired if both have the same seeds. Otherwise Welch's test, since pairing would waste the others."""
+    from scipy.special import stdtr
+
+    one, other = mean_of(first), mean_of(second)
+    if not (one and other and one.error is not None and other.error is not None):
+        return None
+    if first.keys() == second.keys():
+        return gap.p_value() if (gap := paired_difference(first, second)) else None
+    if not (variance := one.error**2 + other.error**2):
+        return float(one.value == other.value)
+    freedom = variance**2 / (one.error**4 / (one.seeds - 1) + other.error**4 / (other.seeds - 1))
+    return 2 * float(stdtr(freedom, -abs(one.value - other.value) / math.sqrt(variance)))
+
+
 def spread_across_orders(scores: Scores) -> Estimate | None:
     """The standard deviation of the order means, with a jackknife error over seeds."""
     rows = by_seed(scores)

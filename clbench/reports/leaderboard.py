@@ -5,7 +5,7 @@ from statistics import fmean
 from clbench.reports.budgets import number_list
 from clbench.reports.captions import method_notes, provenance
 from clbench.reports.derived import forgetting_of, incremental_accuracy
-from clbench.reports.intervals import ALPHA, holm, paired_difference
+from clbench.reports.intervals import ALPHA, difference_p_value, holm
 from clbench.reports.results import Results
 from clbench.reports.standings import Standing, standings
 from clbench.reports.statistics_tables import interval_text
@@ -42,7 +42,7 @@ def _ties(ranked: list[Standing]) -> dict[str, str]:
     p_values = {
         one.config.key: p_value
         for one in ranked[1:]
-        if (gap := paired_difference(one.scores, ranked[0].scores)) and (p_value := gap.p_value()) is not None
+        if (p_value := difference_p_value(one.scores, ranked[0].scores)) is not None
     }
     for key, adjusted in zip(p_values, holm(list(p_values.values())), strict=True):
         verdicts[key] = "no" if adjusted < ALPHA else "yes"
@@ -79,7 +79,8 @@ def _notes(results: Results, everyone: list[Standing]) -> list[str]:
     if any(one.mark for one in everyone):
         notes.append(
             "A mark such as [12/30] gives the runs behind a row, out of those asked for. A seed counts only "
-            "with all of the row's orders, and a row that lacks an order is not ranked."
+            "with all of the row's orders, and a row that lacks an order is not ranked. "
+            "Rows with different seeds are compared by Welch's test."
         )
     if any("untrained" in one.mark for one in everyone):
         notes.append("An untrained run took no step, because its stream is shorter than one episode.")

@@ -62,6 +62,8 @@ def test_a_table_or_a_readme_that_no_longer_follows_is_caught():
     readme = write("README.md", "<!-- published: demo/quick/table2 -->\n<!-- end -->\n")
     clbench(f"publish {SMALL_DEMO}")
     assert not any(stale_files(Path("results/published")).values())
+    assert "[1/30]" in readme.read_text()
+    assert not Path("results/published/demo/quick/table4.md").exists()
     assert "never a cache" in clbench(f"run {SMALL_DEMO} --results results/published", status=2).stderr
     for path in (readme, Path("results/published/demo/quick/table1.tex")):
         path.write_text(path.read_text().replace("ER ", "PMR ", 1).replace("[1/30]", ""))

@@ -2,9 +2,11 @@ import re
 from dataclasses import replace
 
 import pytest
+from scipy.stats import ttest_ind
 
 from clbench.reports.export import columns_of, run_row
 from clbench.reports.formats import to_latex
+from clbench.reports.intervals import difference_p_value
 from clbench.reports.report import build_report
 from clbench.reports.table_names import build_table
 from tests.helpers.records import cells, changed, empty_results, filled, needed_runs, split_results, tuned
@@ -37,6 +39,12 @@ def test_the_best_and_those_that_cannot_be_told_from_it():
     ties = [(label, row[2]) for label, row in cells(table).items()]
     assert ties == [("PMR", "best"), ("ER", "yes"), ("Naive", "no"), ("Joint", "–")]
     assert [row.labels for row in table.rows if row.entries[0].bold] == [["PMR"]]
+
+
+def test_rows_with_different_seeds_are_compared_on_all_of_them():
+    first, second = [50.1, 50.9, 50.5], [40, 37, 42, 39, 41]
+    scores = [{(1, seed): score for seed, score in enumerate(row)} for row in (first, second)]
+    assert difference_p_value(*scores) == pytest.approx(ttest_ind(first, second, equal_var=False).pvalue)
 
 
 def test_a_row_that_lacks_an_order_is_not_ranked_and_a_seed_that_lacks_one_is_left_out():
