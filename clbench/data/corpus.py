@@ -1,25 +1,34 @@
-"""A benchmark's rows: its label space, its fingerprint and its samples."""
+"""A benchmark's examples: its label space, its fingerprint and its samples."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clbench.data.class_splits import Assignment, assignments
 from clbench.data.cleaning import clean
-from clbench.data.sampling import sample_order
-from clbench.data.scan import Scan, check_is_label_column, class_order, scan
-from clbench.data.sources import needs_download, open_source
-from clbench.data.spec import Benchmark, Split, TaskSpec
+from clbench.data.label_spaces import Scans, head_classes
+from clbench.data.local_files import shared_file
+from clbench.data.sampling import Rows
+from clbench.data.scan import LabelRules, Scan, check_is_label_column, scan
+from clbench.data.selection import SAMPLE_KEYS, Selection, held_out_for_test, select
+from clbench.data.sources import is_published_file, needs_download, open_source
+from clbench.data.spec import Benchmark
+from clbench.data.task_spec import Split, TaskSpec
 from clbench.records.settings import Settings
 from clbench.support.errors import InputError
 from clbench.support.files import digest
 
+_LABELS_SHOWN = 5
+
 
 @dataclass(frozen=True)
 class Texts:
-    """Rows in sample order: every prefix is a stratified sample."""
+    """Examples in sample order. Of those that are scored, the first `curve_size` are a sample too."""
 
     texts: list[str]
     labels: NDArray[np.int64]
@@ -29,7 +38,8 @@ class Texts:
 class TaskTexts:
     name: str
     train: Texts
-    # Under validation there are no test rows, and the last `held_out` training rows stand in for them.
+    # Under validation this is the `validation` source. Without one it is None, and the last `held_out`
+    # training examples stand in for it.
     test: Texts | None
     held_out: int
 
@@ -39,119 +49,196 @@ class Corpus:
         """With `validation`, no test split is opened."""
         self.benchmark = benchmark
         self._folder, self._data, self._validation = folder, data, validation
+        self._selections: dict[str, list[Selection]] = {}
 
     @property
     def is_local(self) -> bool:
         return not any(needs_download(task, self._folder, self._data) for task in self.benchmark.tasks)
 
     @cached_property
-    def scans(self) -> dict[tuple[str, Split], Scan]:
-        scans: dict[tuple[str, Split], Scan] = {}
+    def scans(self) -> Scans:
+        scans: Scans = {}
         for task in self.benchmark.tasks:
-            scans[task.name, "train"] = self._scan(task, "train")
-            check_is_label_column(scans[task.name, "train"])
-            if task.has_test_split and not self._validation:
-                scans[task.name, "test"] = self._scan(task, "test")
+            train = scans[task.name, "train"] = self._scan(task, "train")
+            check_is_label_column(train)
+            if split := self._scored_split(task):
+                scored = scans[task.name, split] = self._scan(task, split)
+                if shared := shared_file(train.source, scored.source):
+                    raise InputError(f"{shared}: {task.overlap_message('train', split)}")
+                # The one case that names do not settle, and in which the test file is open already.
+                if split == "validation" and task.same_name("validation", "test"):
+                    test = open_source(task, "test", self._folder, self._data)
+                    if shared := shared_file(scored.source, test):
+                        raise InputError(f"{shared}: {task.overlap_message('validation', 'test')}")
         return scans
 
+    def _scored_split(self, task: TaskSpec) -> Split | None:
+        """None where the examples to score are held out of the training source."""
+        if self._validation:
+            return "validation" if task.validation else None
+        return "test" if task.has_test_split else None
+
     def _scan(self, task: TaskSpec, split: Split) -> Scan:
-        found = scan(open_source(task, split, self._folder, self._data))
+        source = open_source(task, split, self._folder, self._data)
+        found = scan(source, LabelRules(task.case_sensitive, task.unlabelled))
+        all_marked = found.classes == ["-1"] and task.unlabelled is None and not found.named
+        if not found.classes or (all_marked and split != "train"):
+            raise InputError(
+                f"{source.name}: the {split} split of {task.subject} has no labels. All {len(found.codes):,} "
+                "examples are marked as unlabelled, as when a publisher hides them. Name another split"
+                + ("." if split == "train" else f", or leave `{split}` out to hold out training examples.")
+            )
         expected = task.public_rows.get(split, len(found.labels))
         if self._data is None and len(found.labels) != expected:
             raise InputError(
-                f"the download of {task.name} has {len(found.labels):,} {split} rows, not {expected:,}; "
-                "pass --data DIR with Zhang's files"
+                f"the download of {task.folder or task.name} has {len(found.labels):,} {split} rows, "
+                f"not {expected:,}; pass --data DIR with the files"
             )
         return found
+
+    def _scans_of(self, task: TaskSpec) -> dict[Split, Scan]:
+        return {split: found for (name, split), found in self.scans.items() if name == task.name}
 
     @cached_property
     def classes(self) -> dict[tuple[str, str], int]:
         """The head's output for each (label space, label)."""
-        spaces: dict[str, set[str]] = {}
-        for task in self.benchmark.tasks:
-            spaces.setdefault(_space(task), set()).update(self.scans[task.name, "train"].classes)
-        keys = [
-            (space, label) for space, labels in spaces.items() for label in sorted(labels, key=class_order)
-        ]
-        if len(keys) < 2:
-            raise InputError(f"the benchmark has a single class, '{keys[0][1]}'; it needs two or more")
-        classes = {key: index for index, key in enumerate(keys)}
-        for task in self.benchmark.tasks:
-            test = self.scans.get((task.name, "test"))
-            for label, row in zip(test.classes, test.first_rows, strict=True) if test else ():
-                if test and (_space(task), label) not in classes:
-                    raise InputError(f"{test.source.place(row)}: the label '{label}' is in no training row")
-        return classes
+        return head_classes(self.benchmark.tasks, self.scans)
+
+    @cached_property
+    def _assignments(self) -> list[Assignment]:
+        split = self.benchmark.split
+        return assignments(split, [label for _, label in self.classes]) if split else []
+
+    def class_groups(self, order: int) -> dict[str, list[int]] | None:
+        """The head's outputs that each task of a split has in an order, which is counted from 1."""
+        if not self.benchmark.split:
+            return None
+        if not 1 <= order <= len(self._assignments):
+            raise InputError(f"there is no order {order}; choose from 1-{len(self._assignments)}")
+        return dict(zip(self.benchmark.titles, map(list, self._assignments[order - 1]), strict=True))
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the rows as read, whatever their format, place or sample size."""
+        """Of the examples as read, whatever their format, place or sample size."""
         tasks = [
             [
                 task.name,
                 None if task.has_test_split else task.test_share,
                 [
                     [found.content_hash, self._outputs(task, found).tolist()]
-                    for (name, _), found in self.scans.items()
-                    if name == task.name
+                    for found in self._scans_of(task).values()
                 ],
             ]
             for task in self.benchmark.tasks
         ]
-        return digest([self.benchmark.clean, tasks])
+        return digest([self.benchmark.clean, tasks, *self._assignments])
+
+    @cached_property
+    def origin(self) -> Literal["synthetic", "public", "local"]:
+        if self.benchmark.synthetic:
+            return "synthetic"
+        return "public" if all(map(self._is_public, self.benchmark.tasks)) else "local"
+
+    def _is_public(self, task: TaskSpec) -> bool:
+        scans = self._scans_of(task)
+        if task.folder:
+            return all(is_published_file(task, split, found.source) for split, found in scans.items())
+        if task.dataset:
+            return needs_download(task, self._folder, self._data)
+        return task.public_rows.get("train") == len(scans["train"].labels)
+
+    def notes(self) -> list[str]:
+        """Warnings of what was skipped or assumed, each of which names its file."""
+        lines = []
+        for task in self.benchmark.tasks:
+            scans = self._scans_of(task)
+            for split, found in scans.items():
+                notes = list(found.notes)
+                if task.source_name(split) in task.files and not is_published_file(task, split, found.source):
+                    notes.append(
+                        "its SHA-256 is not the published file's, so the results count as on local data"
+                    )
+                if split != "train" and found.content_hash == scans["train"].content_hash:
+                    notes.append(f"its {split} examples are the very ones that are trained on")
+                lines += [f"{found.source.name}: {note}" for note in notes]
+        return list(dict.fromkeys(lines))
 
     def training_rows(self) -> dict[str, int]:
-        """How many rows each task has to sample from."""
-        counts = {task.name: len(self.scans[task.name, "train"].labels) for task in self.benchmark.tasks}
-        return {task.name: counts[task.name] - self._test_count(task) for task in self.benchmark.tasks}
+        """How many examples each task has to sample from. In a split, that is an even share of the pool."""
+        counts = []
+        for task in self.benchmark.tasks:
+            train = self.scans[task.name, "train"]
+            counts.append(
+                (len(train.labels) - held_out_for_test(task, train)) // self.benchmark.tasks_per_source
+            )
+        return dict(zip(self.benchmark.titles, itertools.cycle(counts)))
 
     def sample(self, settings: Settings) -> list[TaskTexts]:
-        return [self._sample_task(task, settings) for task in self.benchmark.tasks]
+        """One for each source, so a split gives its whole pool."""
+        sample = []
+        for chosen in self._select(settings):
+            task, train = chosen.task, self.scans[chosen.task.name, "train"]
+            self._check_every_task_has_examples(chosen)
+            if self._validation and not task.validation:
+                rows = np.concatenate([chosen.trained, chosen.scored])
+                sample.append(TaskTexts(task.name, self._texts(task, train, rows), None, len(chosen.scored)))
+            else:
+                scored = self._texts(task, chosen.scored_source, chosen.scored)
+                sample.append(TaskTexts(task.name, self._texts(task, train, chosen.trained), scored, 0))
+        return sample
 
-    def _test_count(self, task: TaskSpec) -> int:
-        """How many rows of the training file are held out as the test set."""
-        train = self.scans[task.name, "train"]
-        return 0 if task.has_test_split else _share(train, len(train.labels), task.test_share, task.name)
+    def sample_revision(self, settings: Settings) -> int:
+        """0 where the sample is exactly the one that release 0.1 drew, and 1 otherwise. Reads no text."""
+        if self.benchmark.split:
+            return 1
+        # Even classes are always cut as they were, which saves ordering millions of examples.
+        if not any(np.ptp(np.bincount(found.labels)) for found in self.scans.values()):
+            return 0
+        return int(any(chosen.revised for chosen in self._select(settings)))
 
-    def _sample_task(self, task: TaskSpec, settings: Settings) -> TaskTexts:
-        source = self.scans[task.name, "train"]
-        order = sample_order(source.labels, settings.sample_seed)
-        rows, spare = np.split(order, [len(order) - self._test_count(task)])
-        train = self._texts(task, source, rows, "train_size", settings.train_size)
-        if self._validation:
-            return TaskTexts(
-                task.name, train, None, _share(source, len(train.texts), settings.validation_share, task.name)
-            )
-        if task.has_test_split:
-            source = self.scans[task.name, "test"]
-            spare = sample_order(source.labels, settings.sample_seed)
-        return TaskTexts(
-            task.name, train, self._texts(task, source, spare, "test_size", settings.test_size), 0
-        )
+    def sample_notes(self, settings: Settings) -> list[str]:
+        notes = []
+        for chosen in self._select(settings):
+            train = self.scans[chosen.task.name, "train"]
+            counts = np.bincount(train.labels[chosen.trained], minlength=len(train.classes))
+            if missing := [train.classes[index] for index in np.flatnonzero(counts == 0)]:
+                shown = ", ".join(map(repr, missing[:_LABELS_SHOWN])) + ", ..." * (
+                    len(missing) > _LABELS_SHOWN
+                )
+                notes.append(
+                    f"{train.source.name}: {len(missing):,} of the {len(counts):,} classes of "
+                    f"{chosen.task.subject} get no training example ({shown}); "
+                    "raise train_size, or add examples of them"
+                )
+        return notes
 
-    def _texts(
-        self, task: TaskSpec, source: Scan, rows: NDArray[np.int64], key: str, size: int | None
-    ) -> Texts:
-        if size and size > len(rows) and self.benchmark.exact_sizes:
-            raise InputError(
-                f"{key} is {size:,}, but {task.name} has {len(rows):,} rows; try --set {key}={len(rows)}"
-            )
-        rows = rows[:size]
+    def _select(self, settings: Settings) -> list[Selection]:
+        key = digest([getattr(settings, name) for name in SAMPLE_KEYS])
+        if key not in self._selections:
+            self._selections[key] = [
+                select(self.benchmark, task, self._scans_of(task), settings, self._validation)
+                for task in self.benchmark.tasks
+            ]
+        return self._selections[key]
+
+    def _check_every_task_has_examples(self, chosen: Selection) -> None:
+        train = self.scans[chosen.task.name, "train"]
+        for use, source, rows in (
+            ("train on", train, chosen.trained),
+            ("score", chosen.scored_source, chosen.scored),
+        ):
+            present = set(self._outputs(chosen.task, source)[np.unique(source.labels[rows])].tolist())
+            for order, groups in enumerate(self._assignments, 1):
+                if empty := [number for number, group in enumerate(groups, 1) if present.isdisjoint(group)]:
+                    raise InputError(
+                        f"{source.source.name}: task {empty[0]} of order {order} would have no "
+                        f"example to {use}; take a larger sample, or fewer tasks"
+                    )
+
+    def _texts(self, task: TaskSpec, source: Scan, rows: Rows) -> Texts:
         texts = source.texts(rows)
         labels = self._outputs(task, source)[source.labels[rows]]
         return Texts([clean(text) for text in texts] if self.benchmark.clean else texts, labels)
 
     def _outputs(self, task: TaskSpec, source: Scan) -> NDArray[np.int64]:
-        return np.array([self.classes[_space(task), label] for label in source.classes], dtype=np.int64)
-
-
-def _space(task: TaskSpec) -> str:
-    return task.label_space or task.name
-
-
-def _share(source: Scan, rows: int, share: float, name: str) -> int:
-    """The number of rows to hold out, leaving each class one."""
-    count = min(max(round(rows * share), 1), rows - len(source.classes))
-    if count < 1:
-        raise InputError(f"task '{name}' has too few training rows ({rows}) to hold any out")
-    return count
+        return np.array([self.classes[task.space, label] for label in source.classes], dtype=np.int64)

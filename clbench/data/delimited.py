@@ -6,38 +6,33 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from clbench.data.notes import Notes
 from clbench.data.rows import MAX_FIELD_CHARACTERS
 from clbench.data.text_files import open_text
 from clbench.support.errors import InputError
 
 Record = tuple[int, list[str]]
 
-_DELIMITERS = ",\t;|"
+DELIMITERS = ",\t;|"
 _OPENING_LINES = 50
 
 
 def read_records(
-    path: Path, encoding: str | None, notes: list[str], opens: Callable[[list[str]], int]
+    path: Path, encoding: str | None, notes: Notes, choose_delimiter: Callable[[list[str]], str]
 ) -> Iterator[Record]:
-    """Yields the records that are not blank.
-
-    `opens` rates how well a record would start the table, and so picks the delimiter.
-    """
+    """Yields the records that are not blank. `choose_delimiter` is given the opening lines."""
     csv.field_size_limit(MAX_FIELD_CHARACTERS)
     with open_text(path, encoding, notes) as file:
         opening = list(itertools.islice(file, _OPENING_LINES))
-        delimiter = max(_DELIMITERS, key=lambda candidate: _rate(opening, candidate, opens))
+        delimiter = choose_delimiter(opening)
         quoted = delimiter != "\t" or _is_quoted_tsv(path, encoding)
         if not quoted:
-            notes.append("its quotation marks do not enclose fields, so they were read as text")
-        blank = 0
+            notes.add("quotation marks do not enclose fields, so they were read as text", str(path))
         for record in _records(path, itertools.chain(opening, file), delimiter, quoted):
             if any(map(str.strip, record[1])):
                 yield record
             else:
-                blank += 1
-    if blank:
-        notes.append(f"skipped {blank:,} blank row(s)")
+                notes.add("skipped {} blank row(s)", f"{path}, line {record[0]}")
 
 
 def fit(record: Record, width: int, path: Path) -> list[str]:
@@ -51,11 +46,16 @@ def fit(record: Record, width: int, path: Path) -> list[str]:
     return cells[:width]
 
 
-def _rate(opening: list[str], delimiter: str, opens: Callable[[list[str]], int]) -> int:
+def best_delimiter(opening: list[str], opens: Callable[[list[str]], int], among: str = DELIMITERS) -> str:
+    """`opens` rates how well a record would start the table."""
+    return max(among, key=lambda candidate: max(map(opens, split_lines(opening, candidate)), default=0))
+
+
+def split_lines(opening: list[str], delimiter: str) -> list[list[str]]:
     try:
-        return max(map(opens, _reader(opening, delimiter, quoted=True, strict=False)), default=0)
+        return list(_reader(opening, delimiter, quoted=True, strict=False))
     except csv.Error:
-        return 0
+        return []
 
 
 def _reader(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool) -> Iterator[list[str]]:
@@ -84,7 +84,7 @@ def _records(path: Path, lines: Iterable[str], delimiter: str, quoted: bool) -> 
 
 def _is_quoted_tsv(path: Path, encoding: str | None) -> bool:
     """Spreadsheets quote TSV fields; most other programs leave quotation marks as they are."""
-    with open_text(path, encoding, []) as file:
+    with open_text(path, encoding, Notes()) as file:
         try:
             # A field with both a tab and a line break is two rows joined by stray quotation marks.
             return not any(

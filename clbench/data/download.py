@@ -1,107 +1,136 @@
-"""Fetching archives and Hugging Face data sets into the cache, once. Failures raise OSError."""
+"""Fetching pinned files into the cache, once. Failures raise OSError."""
 
 import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
-from clbench.data.spec import Archive
-from clbench.support.console import progress, say
-from clbench.support.files import atomic, cache_dir, digest, read_cached, safe_name, stamp
+from clbench.data.task_spec import Archive, PinnedFile
+from clbench.support.console import progress, warn
+from clbench.support.files import cache_dir, cached_json, safe_name, stamp
 from clbench.support.network import require_reachable
 
+# Attempts in a row that may bring nothing new. The pause between them doubles.
+RETRIES = 5
+PAUSE_SECONDS = 1.0
+STALL_SECONDS = 30.0
 _BLOCK_BYTES = 1 << 20
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_PARTIAL_CONTENT, _NOTHING_LEFT = 206, 416
 
 
-def archive_path(archive: Archive) -> Path:
-    return cache_dir() / "downloads" / f"{safe_name(archive.md5)}.tgz"
+def checksum(path: Path, algorithm: str) -> str:
+    def compute() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(
+                file, lambda: hashlib.new(algorithm, usedforsecurity=False)
+            ).hexdigest()
+
+    return cached_json("checksums", [algorithm, stamp(path)], compute)
 
 
-def has_archive(archive: Archive) -> bool:
-    def check(path: Path) -> bool:
-        if path.stat().st_size != archive.bytes:
-            raise EOFError
-        return True
+@dataclass(frozen=True)
+class Download:
+    url: str
+    algorithm: str
+    expected: str
+    suffix: str = ""
+    size_hint: int = 0
 
-    return bool(read_cached(archive_path(archive), check))
+    @classmethod
+    def of(cls, pinned: Archive | PinnedFile) -> Self:
+        if isinstance(pinned, Archive):
+            return cls(pinned.url, "md5", pinned.md5.lower(), ".tgz", pinned.bytes)
+        return cls(pinned.url, "sha256", pinned.sha256.lower())
 
+    @property
+    def path(self) -> Path:
+        return cache_dir() / "downloads" / f"{safe_name(self.expected)}{self.suffix}"
 
-def fetch_archive(archive: Archive) -> Path:
-    import requests
-
-    if has_archive(archive):
-        return archive_path(archive)
-    require_reachable(archive.url)
-    checksum, size = hashlib.md5(usedforsecurity=False), 0
-    title = f"Downloading {archive.url.rpartition('/')[2]} (bytes)"
-    with (
-        requests.get(archive.url, stream=True, timeout=30) as response,
-        atomic(archive_path(archive)) as file,
-    ):
-        response.raise_for_status()
-        with progress(title, archive.bytes) as advance:
-            for block in response.iter_content(_BLOCK_BYTES):
-                file.write(block)
-                checksum.update(block)
-                size += len(block)
-                advance(len(block))
-        if (size, checksum.hexdigest()) != (archive.bytes, archive.md5):
-            raise OSError(
-                f"{archive.url} gave {size:,} bytes with MD5 {checksum.hexdigest()}, "
-                f"not {archive.bytes:,} with {archive.md5}"
-            )
-    return archive_path(archive)
-
-
-class HubSplit:
-    """One split of a data set on the Hub or in a local folder, kept in the cache as a Parquet file."""
-
-    def __init__(
-        self, dataset: str | Path, split: str, config: str | None, revision: str | None, class_names: bool
-    ) -> None:
-        self._dataset, self._split, self._config, self._revision = dataset, split, config, revision
-        self._class_names = class_names
-        files = sorted(dataset.rglob("*")) if isinstance(dataset, Path) else []
-        key = [str(dataset), split, config, revision, class_names, [stamp(file) for file in files]]
-        self._path = cache_dir() / "downloads" / f"{safe_name(Path(dataset).name)}-{digest(key)}.parquet"
+    def matches(self, path: Path) -> bool:
+        return path.is_file() and checksum(path, self.algorithm) == self.expected
 
     def is_cached(self) -> bool:
-        def check(path: Path) -> bool:
-            if path.stat().st_size < 8:
-                raise EOFError
-            with path.open("rb") as file:
-                file.seek(-4, 2)
-                if file.read() != b"PAR1":
-                    raise EOFError
-            return True
-
-        return bool(read_cached(self._path, check))
+        return self.matches(self.path)
 
     def fetch(self) -> Path:
         if self.is_cached():
-            return self._path
-        from huggingface_hub import constants
+            return self.path
+        from filelock import FileLock
 
-        if not isinstance(self._dataset, Path) and not constants.HF_HUB_OFFLINE:
-            require_reachable(f"{constants.ENDPOINT}/api/datasets/{self._dataset}")
-        say(f"Loading the {self._split} split of {self._dataset}")
-        try:
-            self._convert()
-        except Exception as error:  # The errors of `datasets` share no base class.
-            reason = str(error).strip().split("\n")[0]
-            raise OSError(f"{self._dataset}: {reason}") from error
-        return self._path
+        for folder in (self.path.parent, cache_dir() / "locks"):
+            folder.mkdir(parents=True, exist_ok=True)
+        # The partial file outlives the command, so that the next one goes on from there.
+        with FileLock(cache_dir() / "locks" / f"{self.path.name}.lock"):
+            if not self.is_cached():
+                if self.path.exists():
+                    warn(f"{self.path} is damaged and will be fetched again")
+                require_reachable(self.url)
+                self._fetch_checked(self.path.with_name(f"{self.path.name}.part"))
+        return self.path
 
-    def _convert(self) -> None:
-        import datasets
+    def _fetch_checked(self, partial: Path) -> None:
+        inherited = partial.exists()
+        self._fetch_with_retries(partial)
+        if (found := checksum(partial, self.algorithm)) == self.expected:
+            partial.replace(self.path)
+            return
+        size = partial.stat().st_size
+        partial.unlink()
+        if not inherited:
+            name = {"md5": "MD5", "sha256": "SHA-256"}[self.algorithm]
+            raise OSError(f"{self.url} gave {size:,} bytes with {name} {found}, not {self.expected}")
+        # What an earlier command left may be the damaged part.
+        self._fetch_checked(partial)
 
-        rows = datasets.load_dataset(
-            str(self._dataset), self._config, split=self._split, revision=self._revision
-        )
-        for column, feature in rows.features.items():
-            if self._class_names and isinstance(feature, datasets.ClassLabel):
-                # Names, not numbers, are what two tasks can share. -1 marks a row without a label.
-                names = [
-                    feature.names[code] if code is not None and code >= 0 else None for code in rows[column]
-                ]
-                rows = rows.remove_columns(column).add_column(column, names)
-        with atomic(self._path) as file:
-            rows.to_parquet(file, batch_size=10_000)
+    def _fetch_with_retries(self, partial: Path) -> None:
+        import requests
+        from urllib3.exceptions import HTTPError, MaxRetryError
+        from urllib3.util import Retry
+
+        retry = fresh = Retry(total=RETRIES, backoff_factor=PAUSE_SECONDS)
+        furthest = 0
+        while True:
+            try:
+                return self._fetch_rest(partial)
+            except (requests.RequestException, HTTPError) as error:
+                response = getattr(error, "response", None)
+                if response is not None and response.status_code not in _PASSING_STATUSES:
+                    raise
+                if (size := _size(partial)) > furthest:
+                    furthest, retry = size, fresh
+                try:
+                    retry = retry.increment("GET", self.url, error=error)
+                except MaxRetryError:
+                    raise OSError(
+                        f"{self.url} failed {RETRIES + 1} times in a row ({error}); "
+                        f"the {size:,} bytes so far are kept for the next try"
+                    ) from error
+                warn(f"the download of {self.url} broke off after {size:,} bytes; trying again")
+                retry.sleep()
+
+    def _fetch_rest(self, partial: Path) -> None:
+        import requests
+
+        start = _size(partial)
+        # A range counts the bytes as sent, so they must not be compressed on the way.
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+        with requests.get(self.url, headers=headers, stream=True, timeout=STALL_SECONDS) as response:
+            if start and response.status_code == _NOTHING_LEFT:
+                return
+            response.raise_for_status()
+            length = response.headers.get("Content-Length", "")
+            title = f"Downloading {self.url.rpartition('/')[2]} (bytes)"
+            # Unlike iter_content, read1 holds nothing back that a broken connection would lose.
+            blocks: Iterator[bytes] = iter(lambda: response.raw.read1(_BLOCK_BYTES), b"")
+            with (
+                partial.open("ab" if response.status_code == _PARTIAL_CONTENT else "wb") as file,
+                progress(title, int(length) if length.isdecimal() else self.size_hint) as advance,
+            ):
+                for block in blocks:
+                    advance(file.write(block))
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

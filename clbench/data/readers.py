@@ -1,113 +1,131 @@
-"""Tables with named columns: CSV, TSV, JSON, JSON Lines and Parquet, gzipped or not."""
+"""One table file as a source, whatever its format and however the benchmark names it."""
 
-import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from clbench.data.delimited import fit, read_records
-from clbench.data.json_objects import read_objects
-from clbench.data.rows import Row, cell_text, find_columns, fold, join_text
-from clbench.data.text_files import open_bytes, open_text
+from clbench.data.arrow_table import declared_classes, read_arrow_table
+from clbench.data.delimited_table import read_delimited
+from clbench.data.json_table import WholeNumber, read_json_table
+from clbench.data.layout import Layout
+from clbench.data.notes import Notes
+from clbench.data.rows import Cells, Extent, Row, cell_text, join_label, join_text, label_key
 from clbench.support.errors import InputError
 from clbench.support.files import stamp
 
-_FORMATS = {
-    ".csv": "delimited",
-    ".tsv": "delimited",
-    ".tab": "delimited",
-    ".txt": "delimited",
+FORMATS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".txt": "csv",
     ".json": "json",
     ".jsonl": "json",
     ".ndjson": "json",
     ".parquet": "parquet",
+    ".arrow": "arrow",
 }
-_TITLE_ROWS = 20
 
-Cells = Iterator[tuple[int, list[Any]]]
+
+def format_of(name: str) -> str | None:
+    return FORMATS.get(Path(name.lower().removesuffix(".gz")).suffix)
 
 
 @dataclass(frozen=True)
 class TableFile:
     path: Path
-    text: tuple[str, ...]
-    label: str
-    encoding: str | None = None
+    layout: Layout
+    # For a copy in the cache: what the user calls it, and the format that its own name may not show.
+    shown: str | None = None
+    stored_as: str | None = None
 
     def __post_init__(self) -> None:
         if not self.path.is_file():
-            raise InputError(f"the data file {self.path} does not exist")
-        if self._suffix not in _FORMATS:
+            raise InputError(f"the data file {self.name} does not exist")
+        if not self._format:
             raise InputError(
-                f"{self.path}: the name must end in one of {', '.join(_FORMATS)}, with or without .gz"
+                f"{self.name}: the name must end in one of {', '.join(FORMATS)}, with or without .gz"
+            )
+        if not (self.layout.text and self.layout.label):
+            raise InputError(
+                f"{self.name} is a table, so its task needs `text` and `label`, which are columns"
             )
 
     @property
-    def _suffix(self) -> str:
-        return Path(self.path.name.lower().removesuffix(".gz")).suffix
+    def name(self) -> str:
+        return self.shown or str(self.path)
 
     @property
-    def _columns(self) -> tuple[str, ...]:
-        return (self.label, *self.text)
+    def _format(self) -> str | None:
+        return self.stored_as or format_of(self.path.name)
+
+    @property
+    def _is_binary(self) -> bool:
+        return self._format in ("parquet", "arrow")
+
+    @cached_property
+    def declared(self) -> dict[int, list[str]]:
+        """The class names that numbers stand for, by index into the layout's columns."""
+        if not self.layout.class_names:
+            return {}
+        own = declared_classes(self.path, self.layout, self._format == "parquet") if self._is_binary else {}
+        return own | self.layout.declared
+
+    def extents(self) -> list[Extent]:
+        return [Extent(self.path, self.layout.keys if self._format == "json" else (), self.layout.encoding)]
 
     def cache_key(self) -> Any:
-        return [stamp(self.path), self._columns, self.encoding]
+        return [stamp(self.path), self.name, astuple(self.layout)]
 
     def place(self, number: int) -> str:
-        return f"{self.path}, {'row' if self._suffix == '.parquet' else 'line'} {number}"
+        return f"{self.name}, {'row' if self._is_binary else 'line'} {number}"
 
-    def rows(self, notes: list[str]) -> Iterator[Row]:
-        read = {"delimited": self._delimited, "json": self._json, "parquet": self._parquet}
-        for number, values in read[_FORMATS[self._suffix]](notes):
+    def rows(self, notes: Notes) -> Iterator[Row]:
+        try:
+            yield from self._rows(notes)
+        except InputError as error:
+            if not self.shown:
+                raise
+            raise InputError(str(error).replace(str(self.path), self.shown)) from error
+        finally:
+            notes.rename(str(self.path), self.name)
+
+    def _rows(self, notes: Notes) -> Iterator[Row]:
+        columns, parts = self.layout.columns, len(self.layout.label)
+        namers = {index: _ClassNames(names) for index, names in self.declared.items()}
+        for number, values in self._cells(notes):
             try:
-                label, *texts = map(cell_text, values, self._columns)
+                cells = list(map(cell_text, values, columns))
+                for index, namer in namers.items():
+                    cells[index] = namer.name(
+                        cells[index], isinstance(values[index], int | float | WholeNumber)
+                    )
             except ValueError as error:
                 raise InputError(f"{self.place(number)}: {error}") from error
-            yield number, label, join_text(texts)
+            labelled = all(cells[index] for index in namers if index < parts)
+            yield number, join_label(cells[:parts]) if labelled else None, join_text(cells[parts:])
 
-    def _delimited(self, notes: list[str]) -> Cells:
-        wanted = set(map(fold, self._columns))
+    def _cells(self, notes: Notes) -> Cells:
+        if self._is_binary:
+            return read_arrow_table(self.path, self.layout, self._format == "parquet")
+        if self._format == "json":
+            return read_json_table(self.path, self.layout, notes)
+        return read_delimited(self.path, self.layout, notes, tabbed=self._format == "tsv")
 
-        def likeness(cells: list[str]) -> int:
-            return len(wanted.intersection(map(fold, cells)))
 
-        records = read_records(self.path, self.encoding, notes, likeness)
-        opening = list(itertools.islice(records, _TITLE_ROWS + 1))
-        if not opening:
-            return
-        start = max(range(len(opening)), key=lambda index: likeness(opening[index][1]))
-        line, header = opening[start]
-        columns = find_columns(header, self._columns, self.place(line))
-        if start:
-            notes.append(f"skipped {start} row(s) above the header on line {line}")
-        while not header[-1].strip():
-            header.pop()
-        for record in itertools.chain(opening[start + 1 :], records):
-            cells = fit(record, len(header), self.path)
-            if all(fold(cells[column]) == fold(header[column]) for column in columns):
-                notes.append(f"skipped a repeated header on line {record[0]}")
-            else:
-                yield record[0], [cells[column] for column in columns]
+class _ClassNames:
+    def __init__(self, names: list[str]) -> None:
+        self._by_number = {"": "", "-1": ""} | {str(number): name for number, name in enumerate(names)}
+        # Where names are numbers themselves, a text can only be a name: both readings would merge classes.
+        numbers = {"": "", "-1": ""} if any(name.isdecimal() for name in names) else self._by_number
+        self._by_text = numbers | {name: name for name in names}
 
-    def _json(self, notes: list[str]) -> Cells:
-        with open_text(self.path, self.encoding, notes) as file:
-            for line, pairs in read_objects(file, self.path):
-                columns = find_columns([key for key, _ in pairs], self._columns, self.place(line))
-                yield line, [pairs[column][1] for column in columns]
-
-    def _parquet(self, notes: list[str]) -> Cells:
-        import pyarrow
-        import pyarrow.parquet
-
-        with open_bytes(self.path) as file:
-            try:
-                table = pyarrow.parquet.ParquetFile(file)
-                header = table.schema_arrow.names
-                names = [header[column] for column in find_columns(header, self._columns, str(self.path))]
-                batches = table.iter_batches(batch_size=4096, columns=names)
-                rows = (row for batch in batches for row in batch.to_pylist())
-                for number, row in enumerate(rows, 1):
-                    yield number, [row[name] for name in names]
-            except (pyarrow.ArrowException, OSError) as error:
-                raise InputError(f"{self.path} is not a whole Parquet file ({error})") from error
+    def name(self, cell: str, is_number: bool) -> str:
+        """Empty for an example that is marked as having no class."""
+        known = self._by_number if is_number else self._by_text
+        if (name := known.get(cell)) is None and (name := known.get(label_key(cell))) is None:
+            raise ValueError(
+                f"'{cell[:40]}' is none of the declared classes; set class_names = false to ignore those"
+            )
+        return name

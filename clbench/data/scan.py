@@ -3,39 +3,61 @@
 import hashlib
 import json
 from array import array
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clbench.data.combined import declared_labels
+from clbench.data.notes import Notes
 from clbench.data.rows import MAX_CLASSES, MAX_LABEL_CHARACTERS, Source, label_key
 from clbench.support.console import say
 from clbench.support.errors import InputError
 from clbench.support.files import atomic, cache_dir, cached_json, digest, read_cached
 
 # Raise this when a reader's output changes.
-READER_VERSION = 1
+READER_VERSION = 2
 _PROGRESS_ROWS = 1_000_000
+_SKIPPED = -1
 _WRONG_COLUMN = "Does `label` name a column of text or ids?"
+
+
+@dataclass(frozen=True)
+class LabelRules:
+    case_sensitive: bool = False
+    # The labels that mean "none". None where the user has not said.
+    unlabelled: tuple[str, ...] | None = None
+
+    def key(self, label: str) -> str:
+        return label_key(label, self.case_sensitive)
 
 
 @dataclass(frozen=True)
 class Scan:
     source: Source
-    # Each row's index into `classes`, which is sorted.
-    labels: NDArray[np.int32]
+    # For all that the source yields: an index into `classes`, which is sorted, or _SKIPPED.
+    codes: NDArray[np.int32]
     classes: list[str]
     first_rows: list[int]
-    # Of labels and texts alone: the same rows give the same hash in any format.
+    # Of labels and texts alone: the same examples give the same hash in any format.
     content_hash: str
     notes: list[str]
+    # Whether the labels are class names that the files declare.
+    named: bool
+
+    @cached_property
+    def labels(self) -> NDArray[np.int32]:
+        """Of the examples that are kept."""
+        return self.codes[self.codes != _SKIPPED]
 
     def texts(self, rows: NDArray[np.int64]) -> list[str]:
         def read() -> list[str]:
-            slots = {row: slot for slot, row in enumerate(rows.tolist())}
+            wanted = np.flatnonzero(self.codes != _SKIPPED)[rows]
+            slots = {row: slot for slot, row in enumerate(wanted.tolist())}
             texts = [""] * len(rows)
-            for row, (_, _, text) in enumerate(self.source.rows([])):
+            for row, (_, _, text) in enumerate(self.source.rows(Notes())):
                 if row in slots:
                     texts[slots[row]] = text
             return texts
@@ -47,64 +69,92 @@ def class_order(label: str) -> tuple[bool, int, str]:
     return (False, int(label), label) if label.isdecimal() else (True, 0, label)
 
 
-def scan(source: Source) -> Scan:
-    path = cache_dir() / "scans" / f"{digest([READER_VERSION, source.cache_key()])}.npz"
+def scan(source: Source, rules: LabelRules | None = None) -> Scan:
+    rules = rules or LabelRules()
+    path = cache_dir() / "scans" / f"{digest([READER_VERSION, source.cache_key(), astuple(rules)])}.npz"
 
     def load(file: Path) -> Scan:
         with file.open("rb") as handle, np.load(handle, allow_pickle=False) as stored:
-            return Scan(source, stored["labels"], *json.loads(stored["facts"].item()))
+            return Scan(source, stored["codes"], *json.loads(stored["facts"].item()))
 
     if cached := read_cached(path, load):
         return cached
-    fresh = _read(source)
-    facts = json.dumps([fresh.classes, fresh.first_rows, fresh.content_hash, fresh.notes])
+    fresh = _read(source, rules)
+    facts = json.dumps([fresh.classes, fresh.first_rows, fresh.content_hash, fresh.notes, fresh.named])
     with atomic(path) as file:
-        np.savez(file, labels=fresh.labels, facts=facts)
+        np.savez(file, codes=fresh.codes, facts=facts)
     return fresh
 
 
-def _read(source: Source) -> Scan:
-    notes: list[str] = []
+def _read(source: Source, rules: LabelRules) -> Scan:
+    notes = Notes()
     codes = array("i")
-    spellings: dict[str, tuple[int, str]] = {}
-    first_rows: dict[str, int] = {}
+    unlabelled = set(map(rules.key, rules.unlabelled or ()))
+    spellings: dict[str | None, tuple[int, str]] = {None: (_SKIPPED, "")}
+    # Each class's code, in order of appearance, and its first row.
+    seen: dict[str, tuple[int, int]] = {}
     content = hashlib.sha256()
-    empty = 0
     for number, label, text in source.rows(notes):
         if label not in spellings:
-            key = label_key(label)
-            first_rows.setdefault(key, number)
-            _check_label(key, len(first_rows), source.place(number))
-            spellings[label] = list(first_rows).index(key), key
+            key = rules.key(str(label))
+            if key not in unlabelled:
+                seen.setdefault(key, (len(seen), number))
+                _check_label(key, len(seen), source.place(number))
+            spellings[label] = seen[key][0] if key in seen else _SKIPPED, key
         code, key = spellings[label]
         codes.append(code)
+        if code == _SKIPPED:
+            notes.add("skipped {} unlabelled example(s)", source.place(number))
+            continue
         content.update(f"{key}\0{text}\0".encode())
-        empty += not text
+        if not text:
+            notes.add("kept {} example(s) with an empty text", source.place(number))
         if len(codes) % _PROGRESS_ROWS == 0:
             say(f"Reading {source.place(number)}")
     if not codes:
-        raise InputError(f"{source.place(1)}: the file has no rows")
-    if empty:
-        notes.append(f"kept {empty:,} row(s) with an empty text")
-    if len(spellings) > len(first_rows):
-        notes.append(
-            f"{len(spellings)} spellings of labels (case, spaces, 3.0 for 3) are {len(first_rows)} classes"
+        raise InputError(f"{source.name}: the file has no rows")
+    if (spelt := sum(code != _SKIPPED for code, _ in spellings.values())) > len(seen):
+        advice = "" if rules.case_sensitive else "; case_sensitive = true keeps cases apart"
+        notes.add(f"{spelt} spellings of labels (case, spaces, 3.0 for 3) are {len(seen)} classes{advice}")
+    declared = declared_labels(source)
+    _check_declared(declared, rules, source.name)
+    if "-1" in seen and rules.unlabelled is None and not declared:
+        notes.add(
+            "the label -1 is read as a class; set unlabelled = -1 to skip it, or unlabelled = [] if it is one"
         )
-    classes = sorted(first_rows, key=class_order)
+    classes = sorted(seen, key=class_order)
     rank = {key: index for index, key in enumerate(classes)}
-    labels = np.array([rank[key] for key in first_rows], dtype=np.int32)[np.asarray(codes)]
-    return Scan(source, labels, classes, [first_rows[key] for key in classes], content.hexdigest(), notes)
+    # The last entry is what _SKIPPED indexes.
+    ranked = np.array([*(rank[key] for key in seen), _SKIPPED], dtype=np.int32)[np.asarray(codes)]
+    first_rows = [seen[key][1] for key in classes]
+    return Scan(
+        source, ranked, classes, first_rows, content.hexdigest(), notes.lines(source.name), bool(declared)
+    )
 
 
 def _check_label(key: str, classes: int, place: str) -> None:
     if not key:
-        raise InputError(f"{place}: the label is empty; give the row a label or remove it")
+        raise InputError(
+            f'{place}: the label is empty; give it one, or skip such examples with unlabelled = ""'
+        )
     if len(key) > MAX_LABEL_CHARACTERS:
         raise InputError(
             f"{place}: the label is over {MAX_LABEL_CHARACTERS} characters long. {_WRONG_COLUMN}"
         )
     if classes > MAX_CLASSES:
         raise InputError(f"{place}: there are over {MAX_CLASSES:,} different labels. {_WRONG_COLUMN}")
+
+
+def _check_declared(declared: list[list[str]], rules: LabelRules, file: str) -> None:
+    """Classes that a file declares as two are never merged as spellings of one."""
+    for names in declared:
+        first: dict[str, int] = {}
+        for index, name in enumerate(names):
+            if (other := first.setdefault(rules.key(name), index)) != index:
+                raise InputError(
+                    f"{file} declares the classes '{names[other]}' and '{name}', which would be read as one; "
+                    "set case_sensitive = true, or class_names = false to use their numbers"
+                )
 
 
 def check_is_label_column(train: Scan) -> None:

@@ -1,14 +1,19 @@
-"""Choosing where a task's rows come from."""
+"""Choosing where a task's examples come from."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from clbench.data.download import HubSplit, fetch_archive, has_archive
-from clbench.data.readers import TableFile
+from clbench.data.data_sets import local_data_set, open_data_set
+from clbench.data.download import Download
+from clbench.data.hub import HubSplit
+from clbench.data.layout import Layout
+from clbench.data.local_files import layout_for, open_files
+from clbench.data.notes import Notes
+from clbench.data.readers import TableFile, format_of
 from clbench.data.rows import Row, Source
-from clbench.data.spec import Archive, HubCopy, Split, TaskSpec
 from clbench.data.synthetic import Generated
+from clbench.data.task_spec import Archive, HubCopy, Split, TaskSpec
 from clbench.data.zhang import ZhangFile, find_file, unpack
 from clbench.support.console import warn
 from clbench.support.errors import InputError
@@ -20,7 +25,7 @@ class HubCopyFile(TableFile):
 
     classes: int = 0
 
-    def rows(self, notes: list[str]) -> Iterator[Row]:
+    def rows(self, notes: Notes) -> Iterator[Row]:
         shifted = {str(label): str(label + 1) for label in range(self.classes)}
         for number, label, text in super().rows(notes):
             if label not in shifted:
@@ -31,8 +36,10 @@ class HubCopyFile(TableFile):
 
 
 def needs_download(task: TaskSpec, folder: Path, data: Path | None) -> bool:
-    """Whether the task's rows come from the network, now or at some time before."""
-    return data is None if task.zhang else bool(task.dataset) and not (folder / str(task.dataset)).is_dir()
+    """Whether the task's examples come from the network, now or at some time before."""
+    if task.zhang or task.folder:
+        return data is None
+    return bool(task.dataset) and not local_data_set(task, folder)
 
 
 def open_source(task: TaskSpec, split: Split, folder: Path, data: Path | None) -> Source:
@@ -41,34 +48,55 @@ def open_source(task: TaskSpec, split: Split, folder: Path, data: Path | None) -
         return Generated(task.generator, split)
     if task.zhang and task.classes:
         if data is None:
-            return _download(task, split, task.classes)
+            return _download_zhang(task, split, task.classes)
         return ZhangFile(find_file(data, task.zhang, split), task.classes)
-    name = (task.train or "train") if split == "train" else str(task.test)
-    if not task.dataset:
-        path = folder / Path(name.replace("\\", "/")).expanduser()
-        return TableFile(path, task.text, str(task.label), task.encoding)
-    dataset = task.dataset if needs_download(task, folder, data) else folder / task.dataset
-    try:
-        path = HubSplit(dataset, name, task.config, task.revision, class_names=True).fetch()
-    except OSError as error:
-        raise InputError(f"cannot load the data set of task '{task.name}' ({error})") from error
-    return TableFile(path, task.text, str(task.label))
+    if task.dataset:
+        return open_data_set(task, split, folder)
+    if not task.folder:
+        return open_files(task, split, folder)
+    if data is None:
+        return _download_pinned(task, split)
+    if not (data / task.folder).is_dir():
+        raise InputError(f"{data} holds no folder {task.folder}; leave --data out to download it")
+    return open_files(task, split, data / task.folder)
 
 
-def _download(task: TaskSpec, split: Split, classes: int) -> Source:
-    def hub(copy: HubCopy) -> HubSplit:
-        return HubSplit(copy.dataset, split, None, copy.revision, class_names=False)
+def is_published_file(task: TaskSpec, split: Split, source: Source) -> bool:
+    pinned = task.files.get(task.source_name(split))
+    return pinned is not None and all(Download.of(pinned).matches(extent.path) for extent in source.extents())
 
-    def is_cached(origin: Archive | HubCopy) -> bool:
-        return has_archive(origin) if isinstance(origin, Archive) else hub(origin).is_cached()
 
-    origins = sorted(task.downloads, key=is_cached, reverse=True)
+def _download_pinned(task: TaskSpec, split: Split) -> Source:
+    name = task.source_name(split)
+    reason = "it has no public source"
+    if pinned := task.files.get(name):
+        try:
+            path = Download.of(pinned).fetch()
+            return TableFile(
+                path, layout_for(task, split, Path(name)), f"{task.folder}/{name}", format_of(name)
+            )
+        except OSError as error:
+            reason = str(error)
+    raise InputError(
+        f"cannot download {task.folder}/{name} ({reason}).\nPass --data DIR, a folder that holds that file."
+    )
+
+
+def _download_zhang(task: TaskSpec, split: Split, classes: int) -> Source:
+    def remote(origin: Archive | HubCopy) -> Download | HubSplit:
+        if isinstance(origin, Archive):
+            return Download.of(origin)
+        return HubSplit(origin.dataset, split, revision=origin.revision)
+
+    origins = sorted(task.downloads, key=lambda origin: remote(origin).is_cached(), reverse=True)
     reason = "it has no public source"
     for origin in origins:
         try:
+            path = remote(origin).fetch()
             if isinstance(origin, Archive):
-                return ZhangFile(unpack(fetch_archive(origin)) / f"{split}.csv", classes)
-            return HubCopyFile(hub(origin).fetch(), origin.text, "label", classes=classes)
+                return ZhangFile(unpack(path) / f"{split}.csv", classes)
+            layout = Layout(origin.text, ("label",), class_names=False)
+            return HubCopyFile(path, layout, f"{origin.dataset}, split {split}", classes=classes)
         except OSError as error:
             reason = str(error)
             if origin is not origins[-1]:

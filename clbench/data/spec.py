@@ -1,108 +1,46 @@
 """Benchmark files: which tasks, from where, in which orders."""
 
-import codecs
 import itertools
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from clbench.data.class_splits import DEFAULT_ORDERS, order_count
+from clbench.data.notes import Notes
+from clbench.data.task_spec import Name, Section, SplitSpec, TaskSpec
 from clbench.data.text_files import open_text
+from clbench.support.console import warn
 from clbench.support.errors import InputError, first_problem, unknown
 
 FORMAT_VERSION = 1
 BUILT_IN = Path(__file__).parent / "benchmarks"
-DEFAULT_ORDERS = 6
-
-Split = Literal["train", "test"]
-Columns = Annotated[
-    tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
-]
-Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                raise unknown("key", key, cls.model_fields)
-        return values
-
-
-class Archive(_Section):
-    url: str
-    bytes: int
-    md5: str
-
-
-class HubCopy(_Section):
-    """A copy of one of Zhang's data sets on the Hub, with a `label` column counted from 0."""
-
-    dataset: str
-    revision: str | None = None
-    text: Columns
-
-
-class TaskSpec(_Section):
-    name: Name
-    title: Name | None = None
-    label_space: str | None = None
-    # Files, or the splits of `dataset`.
-    train: str | None = None
-    test: str | None = None
-    text: Columns = ()
-    label: str | None = None
-    test_share: float = Field(0.2, gt=0, lt=1)
-    encoding: str | None = None
-    dataset: str | None = None
-    config: str | None = None
-    revision: str | None = None
-    # A folder in Zhang's layout under --data, and where to get it otherwise.
-    zhang: str | None = None
-    classes: int | None = Field(None, ge=2)
-    public_rows: dict[Split, int] = {}
-    downloads: tuple[Archive | HubCopy, ...] = ()
-    generator: Literal["places", "products", "topics"] | None = None
-
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        sources = [bool(self.zhang), bool(self.generator), bool(self.train or self.dataset)]
-        if sum(sources) != 1:
-            raise ValueError(f"task '{self.name}' needs one source: a `train` file or a `dataset`")
-        if self.zhang and not self.classes:
-            raise ValueError(f"task '{self.name}' needs `classes`")
-        if sources[2] and not (self.text and self.label):
-            raise ValueError(f"task '{self.name}' needs `text` and `label`, the names of its columns")
-        if self.label and self.label.strip().casefold() in (name.strip().casefold() for name in self.text):
-            raise ValueError(f"task '{self.name}' names the column '{self.label}' as both text and label")
-        if self.train and self.train == self.test:
-            raise ValueError(f"task '{self.name}' would be tested on its training rows; leave `test` out")
-        try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError:
-            raise ValueError(f"task '{self.name}' has the unknown encoding '{self.encoding}'") from None
-        return self
-
-    @property
-    def has_test_split(self) -> bool:
-        return bool(self.test or self.zhang or self.generator)
-
-
-class Benchmark(_Section):
+class Benchmark(Section):
     format: int = FORMAT_VERSION
     name: Name
     description: str = ""
     clean: bool = False
     exact_sizes: bool = False
     orders: tuple[tuple[str, ...], ...] = ()
-    settings: dict[str, Any] = {}
-    tasks: tuple[TaskSpec, ...] = Field(min_length=1)
+    settings: dict[str, Any] = Field(default_factory=dict)
+    listed_tasks: tuple[TaskSpec, ...] = Field((), alias="tasks")
+    split: SplitSpec | None = None
+
+    @model_validator(mode="after")
+    def _has_tasks_or_a_split(self) -> Self:
+        if bool(self.listed_tasks) == bool(self.split):
+            raise ValueError("a benchmark needs either [[tasks]] or one [split]")
+        if self.split and self.orders:
+            raise ValueError("a [split] takes no `orders`; its `classes` can give order 1")
+        cases: dict[str, bool] = {}
+        for task in self.tasks:
+            if cases.setdefault(task.space, task.case_sensitive) != task.case_sensitive:
+                raise ValueError(f"the tasks of the label space '{task.space}' differ in `case_sensitive`")
+        return self
 
     @model_validator(mode="after")
     def _orders_cover_the_tasks(self) -> Self:
@@ -117,12 +55,40 @@ class Benchmark(_Section):
         return self
 
     @property
+    def tasks(self) -> tuple[TaskSpec, ...]:
+        """The sources to read. A split has one, the pool of all its tasks."""
+        return (self.split,) if self.split else self.listed_tasks
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """The tasks that a run meets, by name."""
+        return (
+            self.split.titles if self.split else {task.name: task.title or task.name for task in self.tasks}
+        )
+
+    @property
     def task_orders(self) -> tuple[tuple[str, ...], ...]:
-        return self.orders or default_orders([task.name for task in self.tasks])
+        if self.split:
+            return (tuple(self.titles),) * order_count(self.split)
+        return self.orders or default_orders(list(self.titles))
+
+    @property
+    def tasks_per_source(self) -> int:
+        return self.split.tasks if self.split else 1
 
     @property
     def synthetic(self) -> bool:
         return any(task.generator for task in self.tasks)
+
+    @property
+    def expected_classes(self) -> int:
+        """For commands that cannot see the data. A task that does not say counts as two."""
+        return sum({task.space: task.classes or 2 * self.tasks_per_source for task in self.tasks}.values())
+
+    @property
+    def expected_training_rows(self) -> int:
+        """Of the smallest task, for commands that cannot see the data; 0 if the file does not say."""
+        return min(task.public_rows.get("train", 0) for task in self.tasks) // self.tasks_per_source
 
 
 def default_orders(names: list[str]) -> tuple[tuple[str, ...], ...]:
@@ -161,11 +127,29 @@ def load_benchmark(name: str | Path) -> Benchmark:
         raise InputError(
             f"{path}: '{benchmark.name}' is a built-in benchmark; add a line name = \"...\" on top"
         )
+    if isinstance(encoder := benchmark.settings.get("encoder"), str) and encoder:
+        settings = benchmark.settings | {"encoder": _locate_encoder(encoder, path)}
+        return benchmark.model_copy(update={"settings": settings})
     return benchmark
 
 
+def _locate_encoder(encoder: str, path: Path) -> str:
+    """A folder is relative to the benchmark file. Release 0.1 looked in the working folder instead."""
+    beside, here = path.parent / encoder, Path(encoder).absolute()
+    if not here.is_dir():
+        return str(beside) if beside.is_dir() or encoder.startswith(".") else encoder
+    if not beside.is_dir():
+        warn(
+            f"{path}: the encoder '{encoder}' is not beside this file, so {here} is used; write its full path"
+        )
+        return str(here)
+    if not beside.samefile(here):
+        raise InputError(f"{path}: the encoder '{encoder}' may be {beside} or {here}; write its full path")
+    return str(beside)
+
+
 def _read(path: Path) -> dict[str, Any]:
-    with open_text(path, None, []) as file:
+    with open_text(path, None, Notes()) as file:
         try:
             values = tomllib.loads(file.read())
         except tomllib.TOMLDecodeError as error:
@@ -180,9 +164,15 @@ def _read(path: Path) -> dict[str, Any]:
     if parent not in built_in_names():
         raise unknown(f"benchmark (`extends` in {path})", parent, built_in_names())
     base = _read(BUILT_IN / f"{parent}.toml")
-    tasks, settings = values.get("tasks", []), values.get("settings", {})
-    if not (isinstance(tasks, list) and isinstance(settings, dict)):
-        raise InputError(f"{path}: write each task under [[tasks]] and the settings under [settings]")
-    if tasks:
-        del base["orders"], base["description"]
-    return base | values | {"tasks": base["tasks"] + tasks, "settings": base["settings"] | settings}
+    merged = base | values
+    for key, kind in (("tasks", list), ("split", dict), ("settings", dict)):
+        if not isinstance(values.get(key, kind()), kind):
+            raise InputError(
+                f"{path}: write each task under [[tasks]], and the rest under [split] or [settings]"
+            )
+        if key in base and key in values:
+            merged[key] = base[key] + values[key] if kind is list else base[key] | values[key]
+    # The parent's orders and description are of its own tasks.
+    if values.get("tasks") or values.get("split"):
+        return {key: merged[key] for key in merged if key in values or key not in ("orders", "description")}
+    return merged

@@ -6,7 +6,7 @@ from statistics import fmean, median
 
 from tabulate import tabulate
 
-from clbench.data.corpus import Corpus, TaskTexts
+from clbench.data.corpus import Corpus
 from clbench.records.settings import Settings
 
 _CLASSES_SHOWN = 20
@@ -39,10 +39,11 @@ def describe_data(corpus: Corpus, settings: Settings, count_tokens: Callable[[li
         details.append(
             f"Classes of {task.name}: {', '.join(shown)}{', ...' if len(counts) > _CLASSES_SHOWN else ''}"
         )
-        details += _notes(corpus, task)
+        if len(read) == 1:
+            details.append(f"  {'test' if task.test else 'validation'}: held out from the training file")
     header = [
         "Task",
-        "Rows read",
+        "Examples read",
         "Train",
         "Test",
         "Classes",
@@ -58,13 +59,18 @@ def describe_data(corpus: Corpus, settings: Settings, count_tokens: Callable[[li
             tabulate(rows, header, disable_numparse=True),
             "",
             *details,
+            *(f"Note: {note}" for note in corpus.notes() + corpus.sample_notes(settings)),
+            *_assignments(corpus, labels),
             total,
             f"Fingerprint: {corpus.fingerprint}",
         ]
     )
 
 
-def _notes(corpus: Corpus, task: TaskTexts) -> list[str]:
-    scans = {split: scan for (name, split), scan in corpus.scans.items() if name == task.name}
-    notes = [f"  {split}: {note}" for split, scan in scans.items() for note in scan.notes]
-    return notes if "test" in scans else [*notes, "  test: held out from the training file"]
+def _assignments(corpus: Corpus, labels: dict[int, str]) -> list[str]:
+    titles = corpus.benchmark.titles
+    return [
+        f"Order {order}, {titles[name]}: {', '.join(labels[index] for index in group)}"
+        for order in range(1, len(corpus.benchmark.task_orders) + 1)
+        for name, group in (corpus.class_groups(order) or {}).items()
+    ]

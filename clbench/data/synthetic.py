@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from clbench.data.rows import Row
+from clbench.data.notes import Notes
+from clbench.data.rows import Extent, Row
 from clbench.support.files import stamp
 
 T = TypeVar("T")
@@ -47,13 +48,20 @@ class Generated:
     generator: str
     split: str
 
+    @property
+    def name(self) -> str:
+        return f"the generator {self.generator}"
+
+    def extents(self) -> list[Extent]:
+        return []
+
     def cache_key(self) -> Any:
         return [self.generator, self.split, stamp(Path(__file__))]
 
     def place(self, number: int) -> str:
         return f"generated row {number}"
 
-    def rows(self, notes: list[str]) -> Iterator[Row]:
+    def rows(self, notes: Notes) -> Iterator[Row]:
         # One stream of distinct texts, test rows first, so that no text is in both splits.
         rng = random.Random(self.generator)
         classes = len(_TOPICS if self.generator == "topics" else _VERDICTS)

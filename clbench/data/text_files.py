@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TextIO, cast
 
+from clbench.data.notes import Notes
 from clbench.support.errors import InputError
 
 _BLOCK_BYTES = 1 << 20
@@ -26,7 +27,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None, notes: list[str]) -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str | None, notes: Notes) -> Iterator[TextIO]:
     """Every line ending reads as a line feed, also inside quotes."""
     encoding = encoding or _encoding_of(path, notes)
     with open_bytes(path) as file:
@@ -36,7 +37,7 @@ def open_text(path: Path, encoding: str | None, notes: list[str]) -> Iterator[Te
             raise _undecodable(path, encoding) from error
 
 
-def _encoding_of(path: Path, notes: list[str]) -> str:
+def _encoding_of(path: Path, notes: Notes) -> str:
     with open_bytes(path) as file:
         start = file.read(2)
     if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
@@ -49,7 +50,7 @@ def _encoding_of(path: Path, notes: list[str]) -> str:
         if any(not line.isascii() and "\ufffd" not in line.decode(errors="replace") for line in file):
             # Some lines are UTF-8: reading them as anything else would garble them.
             raise _undecodable(path, "utf-8")
-    notes.append('not UTF-8, so read as Windows-1252; if that is wrong, set encoding = "..." for the task')
+    notes.add('read {} file(s) as Windows-1252, not UTF-8; if that is wrong, set encoding = "..."', str(path))
     return "cp1252"
 
 

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from clbench.data.delimited import Record, fit, read_records
-from clbench.data.rows import Row, join_text, label_key
+from clbench.data.delimited import Record, best_delimiter, fit, read_records
+from clbench.data.notes import Notes
+from clbench.data.rows import Extent, Row, join_text, label_key
 from clbench.support.console import say
 from clbench.support.errors import InputError
 from clbench.support.files import atomic, cache_dir, digest, stamp
@@ -27,18 +28,25 @@ class ZhangFile:
     path: Path
     classes: int
 
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+    def extents(self) -> list[Extent]:
+        return [Extent(self.path)]
+
     def cache_key(self) -> Any:
         return [stamp(self.path), self.classes]
 
     def place(self, number: int) -> str:
         return f"{self.path}, line {number}"
 
-    def rows(self, notes: list[str]) -> Iterator[Row]:
-        records = read_records(self.path, None, notes, _is_row)
+    def rows(self, notes: Notes) -> Iterator[Row]:
+        records = read_records(self.path, None, notes, lambda opening: best_delimiter(opening, _is_row))
         opening = list(itertools.islice(records, _TITLE_ROWS + 1))
         start = len(list(itertools.takewhile(_is_heading, opening)))
         if start:
-            notes.append(f"skipped {start} heading row(s), up to line {opening[start - 1][0]}")
+            notes.add("skipped {} heading row(s)", self.place(opening[0][0]), start)
         # The commonest width, so that a ragged first row is the one that gets named.
         widths = [len(cells) for _, cells in opening[start:]]
         width = max(2, max(widths, key=widths.count, default=0))

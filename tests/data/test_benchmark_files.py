@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -59,6 +61,19 @@ def test_default_orders(tasks, orders):
         (task("a") * 2, "two tasks are named 'a'"),
         ('orders = [["a"]]\n' + task("a") + task("b"), "order 1 must list each task once"),
         (task("a", 'test = "a.csv"'), "would be tested on its training rows"),
+        (task("a", 'test = "./a.csv"'), "would be tested on its training rows"),
+        (task("a", 'validation = "a.csv"'), "would be validated on its training rows"),
+        (task("a", 'validation = "b.csv"\ntest = "b.csv"'), "would be tuned on its test examples"),
+        (
+            task("a").replace('train = "a.csv"', 'dataset = "d"\ntest = "train"'),
+            "would be tested on its training",
+        ),
+        (task("a").replace('"body"', "0"), "a position counted from 1, and 0 is neither"),
+        (task("a", "header = false"), "must be positions"),
+        (task("a", 'encoding = { tset = "utf-8" }'), "'tset', which is no split or file name"),
+        (task("a", 'encoding = { test = "utf-9" }'), "unknown encoding 'utf-9'"),
+        (task("a") + task("b", 'label_space = "a"\ncase_sensitive = true'), "differ in `case_sensitive`"),
+        ("", r"needs either \[\[tasks\]\] or one \[split\]"),
         (task("a").replace('"topic"', '"Body"'), "as both text and label"),
         ("format = 2\n" + task("a"), "has format 2, and this clbench reads up to 1"),
         ('name = "demo"\n' + task("a"), "'demo' is a built-in benchmark"),
@@ -68,3 +83,25 @@ def test_default_orders(tasks, orders):
 def test_a_wrong_benchmark_file_is_explained(text, message):
     with pytest.raises(InputError, match=message):
         load_benchmark(write("own.toml", text))
+
+
+def encoder_of(name):
+    return load_benchmark(write("sets/own.toml", f'[settings]\nencoder = "{name}"\n{task("a")}')).settings[
+        "encoder"
+    ]
+
+
+def test_an_encoder_folder_is_relative_to_the_benchmark_file():
+    Path("sets/models/mine").mkdir(parents=True)
+    assert encoder_of("models/mine") == str(Path("sets/models/mine").absolute())
+    assert encoder_of("./gone") == str(Path("sets/gone").absolute())
+    assert encoder_of("owner/model") == "owner/model"
+
+
+def test_an_encoder_in_the_working_folder_is_never_swapped_for_another(capsys):
+    Path("models/mine").mkdir(parents=True)
+    assert encoder_of("models/mine") == str(Path("models/mine").absolute())
+    assert "is not beside this file" in capsys.readouterr().err
+    Path("sets/models/mine").mkdir(parents=True)
+    with pytest.raises(InputError, match=r"may be .*sets/models/mine or .*; write its full path"):
+        encoder_of("models/mine")

@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import InputError
+from clbench.data.layout import Layout
+from clbench.data.notes import Notes
 from clbench.data.readers import TableFile
 from clbench.data.scan import check_is_label_column, scan
 from tests.helpers.corpora import write_csv
@@ -19,11 +21,11 @@ HEADER = ["body", "topic"]
 
 
 def source(path):
-    return TableFile(Path(path), ("body",), "topic")
+    return TableFile(Path(path), Layout(("body",), ("topic",)))
 
 
 def read(path):
-    return [[text, label] for _, label, text in source(path).rows([])]
+    return [[text, label] for _, label, text in source(path).rows(Notes())]
 
 
 def saved(name, content):
@@ -37,6 +39,11 @@ def objects(rows):
 
 def parquet(name, rows):
     pd.DataFrame(rows, columns=HEADER).to_parquet(name)
+    return name
+
+
+def arrow(name, rows):
+    pd.DataFrame(rows, columns=HEADER).to_feather(name)
     return name
 
 
@@ -61,6 +68,13 @@ FORMS = {
     "JSON Lines": lambda: saved("a.jsonl", "\n".join(map(json.dumps, objects(ROWS))).replace('"3"', "3.0")),
     "gzip": lambda: saved("a.csv.gz", gzip.compress(write_csv("b.csv", [HEADER, *ROWS]).read_bytes())),
     "Parquet": lambda: parquet("a.parquet", ROWS),
+    "Arrow": lambda: arrow("a.arrow", ROWS),
+    "JSON object of splits": lambda: saved(
+        "a.json", json.dumps({"v": 1, "test": [], "train": objects(ROWS)})
+    ),
+    "unnamed columns": lambda: write_csv(
+        "a.csv", [["", *HEADER, "", ""], *([n, *row, "", "seen" * n] for n, row in enumerate(ROWS))]
+    ),
     "gzipped Parquet": lambda: saved("a.parquet.gz", gzip.compress(Path(parquet("b", ROWS)).read_bytes())),
 }
 
@@ -91,6 +105,9 @@ def test_stray_quotes_in_a_tsv_join_no_rows():
     ("name", "content", "message"),
     [
         ("a.csv", 'body,topic\n"a\nb",x\nc,d,e\n', r"a.csv, line 4: 3 field\(s\) where 2"),
+        ("a.csv", "body,topic,\na,x,\nb, c,x,\n", r"a.csv, line 3: 4 field\(s\) where 2"),
+        ("a.csv", "body,topic,\na,x,\nb, c,x\n", "a.csv, line 3: the label seems to have moved"),
+        ("a.json", '{"data": [{"body": "a"}]}', r"an object of splits \(data\), and none is named train"),
         ("a.csv", "body,topic\na\n", r"a.csv, line 2: 1 field\(s\) where 2"),
         ("a.csv", "text,topic\na,b\n", "a.csv, line 1: no column 'body'; the columns are 'text', 'topic'"),
         ("a.csv", "body,Body,topic\na,b,c\n", "more than one column is named 'body'"),

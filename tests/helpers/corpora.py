@@ -1,7 +1,10 @@
 """Small data files, and reading them."""
 
 import csv
+import json
 from pathlib import Path
+
+import numpy as np
 
 from clbench.data.corpus import Corpus
 from clbench.data.spec import benchmark_path, load_benchmark
@@ -34,5 +37,30 @@ def open_corpus(benchmark, data=None, validation=False):
     return Corpus(load_benchmark(benchmark), benchmark_path(benchmark).parent, data, validation)
 
 
+def settings(**sizes):
+    return Settings(encoder="x", frozen=True, lr=1, inner_lr=1, **sizes)
+
+
 def sample(corpus, **sizes):
-    return corpus.sample(Settings(encoder="x", frozen=True, lr=1, inner_lr=1, **sizes))
+    return corpus.sample(settings(**sizes))
+
+
+def one_task(*lines, table='[[tasks]]\nname = "t"', validation=False, **keys):
+    """The corpus of a benchmark file with these keys. `text` and `label` name themselves by default."""
+    keys = {"text": "text", "label": "label"} | keys
+    written = [f"{key} = {json.dumps(value)}" for key, value in keys.items() if value is not None]
+    Path("own.toml").write_text("\n".join([table, *written, *lines]), encoding="utf-8")
+    return open_corpus("own.toml", validation=validation)
+
+
+def examples(corpus, split="train"):
+    """Every [text, label] that the first task's split gives, in the order of its files."""
+    found = corpus.scans[corpus.benchmark.tasks[0].name, split]
+    texts = found.texts(np.arange(len(found.labels)))
+    return [[text, found.classes[label]] for text, label in zip(texts, found.labels, strict=True)]
+
+
+def write_counts(path, counts):
+    """A table with as many examples of each label as `counts` says."""
+    rows = [[f"{path} {label} {n}", label] for label, count in counts.items() for n in range(count)]
+    return str(write_csv(path, [["text", "label"], *rows]))

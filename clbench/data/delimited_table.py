@@ -1,0 +1,115 @@
+"""The wanted columns of a CSV or TSV file, with or without a header."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+from clbench.data.delimited import DELIMITERS, Record, best_delimiter, fit, read_records, split_lines
+from clbench.data.layout import BY_POSITION, Layout
+from clbench.data.notes import Notes
+from clbench.data.rows import Cells, find_columns, fold, label_key
+from clbench.support.errors import InputError
+
+_TITLE_ROWS = 20
+
+
+def read_delimited(path: Path, layout: Layout, notes: Notes, tabbed: bool) -> Cells:
+    """`tabbed` is whether the file's name promises tabs, which settles a tie between delimiters."""
+    wanted = set(map(fold, layout.names))
+
+    def likeness(cells: list[str]) -> int:
+        return len(wanted.intersection(map(fold, cells)))
+
+    def choose_delimiter(opening: list[str]) -> str:
+        if layout.delimiter:
+            return layout.delimiter
+        if wanted:
+            return best_delimiter(opening, likeness, "\t" * tabbed + DELIMITERS)
+        if tabbed and any("\t" in line for line in opening):
+            return "\t"
+        return _only_delimiter(opening, path)
+
+    records = read_records(path, layout.encoding, notes, choose_delimiter)
+    opening = list(itertools.islice(records, _TITLE_ROWS + 1))
+    if not opening:
+        return
+    if not (wanted or layout.header):
+        yield from _without_header(opening, records, path, layout)
+        return
+    start = max(range(len(opening)), key=lambda index: likeness(opening[index][1]))
+    if start:
+        notes.add("skipped {} row(s) above the header", f"{path}, line {opening[0][0]}", start)
+    yield from _under_header(
+        opening[start], itertools.chain(opening[start + 1 :], records), path, layout, notes
+    )
+
+
+def _only_delimiter(opening: list[str], path: Path) -> str:
+    """With no names to look for, the delimiter is the one that splits the most lines."""
+    split = {
+        candidate: sum(len(cells) > 1 for cells in split_lines(opening, candidate))
+        for candidate in DELIMITERS
+    }
+    best, *rivals = [candidate for candidate in DELIMITERS if split[candidate] == max(split.values())]
+    if rivals and split[best]:
+        raise InputError(
+            f'{path}: both {best!r} and {rivals[0]!r} may separate its columns; set delimiter = "..."'
+        )
+    return best
+
+
+def _under_header(
+    heading: Record, records: Iterator[Record], path: Path, layout: Layout, notes: Notes
+) -> Cells:
+    line, header = heading
+    columns = find_columns(
+        header, layout.columns, f"{path}, line {line}", f". If the file has no header, {BY_POSITION}."
+    )
+    used = 1 + max(*columns, *(index for index, name in enumerate(header) if name.strip()))
+    # The labels of the rows that leave the unnamed columns empty, and the first row of each other label.
+    plain: set[str] = set()
+    overflowing: dict[str, Record] = {}
+    for record in records:
+        # Only a row as wide as the header may fill its unnamed columns: another has a stray delimiter.
+        cells = record[1] if len(record[1]) == len(header) else fit(record, used, path)
+        if any(map(str.strip, cells[used:])):
+            notes.add("ignored what {} row(s) hold under no column name", f"{path}, line {record[0]}")
+            overflowing.setdefault(cells[columns[0]], (record[0], cells[columns[0] :]))
+        elif len(header) > used:
+            plain.add(cells[columns[0]])
+        if all(fold(cells[column]) == fold(header[column]) for column in columns):
+            notes.add("skipped {} repeated header(s)", f"{path}, line {record[0]}")
+        else:
+            yield record[0], [cells[column] for column in columns]
+    for line, (label, *later) in overflowing.values():
+        if label not in plain and plain.intersection(later):
+            raise InputError(
+                f"{path}, line {line}: the label seems to have moved to the right, leaving '{label[:40]}' in "
+                "its place. A text that holds the delimiter must be in double quotes."
+            )
+
+
+def _without_header(opening: list[Record], records: Iterator[Record], path: Path, layout: Layout) -> Cells:
+    # The commonest width, so that a ragged first row is the one that gets named.
+    widths = [len(cells) for _, cells in opening]
+    line, usual = opening[widths.index(max(widths, key=widths.count))]
+    columns = find_columns(usual, layout.columns, f"{path}, line {line}")
+    filled = max(
+        index for _, cells in opening for index, cell in enumerate(cells[: len(usual)]) if cell.strip()
+    )
+    width = 1 + max(filled, *columns)
+    first = [fit(opening[0], width, path)[column] for column in columns]
+    # A header or title would be a class of its own. In a test file, it is caught as an unknown label.
+    in_doubt = layout.header is None and "train" in layout.keys
+    parts = len(layout.label)
+    for record in itertools.chain(opening, records):
+        cells = fit(record, width, path)
+        values = [cells[column] for column in columns]
+        if in_doubt and values != first:
+            in_doubt = list(map(label_key, values[:parts])) != list(map(label_key, first[:parts]))
+        yield record[0], values
+    if in_doubt:
+        raise InputError(
+            f"{path}, line {opening[0][0]}: no other example has the label '{first[0][:40]}', so this line "
+            "may be a header; set header = true or header = false for the task"
+        )

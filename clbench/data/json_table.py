@@ -1,0 +1,142 @@
+"""The wanted columns of JSON: an array, an object of splits, or one example a line."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from clbench.data.layout import BY_POSITION, Layout
+from clbench.data.notes import Notes
+from clbench.data.rows import Cells, find_columns, fold
+from clbench.data.text_files import open_text
+from clbench.support.errors import InputError
+
+_BETWEEN_VALUES = re.compile(r"[\s,:]*")
+_Values = Iterator[tuple[int, Any]]
+
+
+class _Pairs(list[tuple[str, Any]]):
+    """An object's keys and values. A dict would hide a key that is there twice."""
+
+
+class WholeNumber(str):
+    """Written without quotes, so it may stand for a class name."""
+
+
+# Numbers keep their spelling: as floats, the labels 1.1 and 1.10 would merge.
+_DECODER = json.JSONDecoder(object_pairs_hook=_Pairs, parse_float=str, parse_int=WholeNumber, strict=False)
+# Checks the syntax and keeps no object, so that a large file is never in memory as objects.
+_SKIMMER = json.JSONDecoder(object_pairs_hook=lambda _: None, parse_int=str, strict=False)
+
+
+def read_json_table(path: Path, layout: Layout, notes: Notes) -> Cells:
+    for line, example in _examples(path, layout, notes):
+        place = f"{path}, line {line}"
+        if isinstance(example, _Pairs):
+            if len(layout.names) < len(layout.columns):
+                raise InputError(f"{place}: the example is an object, so give `text` and `label` by name")
+            header, values = [key for key, _ in example], [value for _, value in example]
+        elif not isinstance(example, list):
+            raise InputError(
+                f'{place}: expected an object such as {{"text": ..., "label": ...}}, or an array'
+            )
+        elif layout.names:
+            raise InputError(f"{place}: the example is an array, not an object with names; {BY_POSITION}")
+        else:
+            header, values = [""] * len(example), example
+        yield line, [values[column] for column in find_columns(header, layout.columns, place)]
+
+
+def holds_splits(path: Path, encoding: str | None) -> bool:
+    with open_text(path, encoding, Notes()) as file:
+        text = file.read()
+    try:
+        document = _DECODER.decode(text)
+    except json.JSONDecodeError:
+        return False
+    return isinstance(document, _Pairs) and any(_is_split(value) for _, value in document)
+
+
+def _is_split(value: Any) -> bool:
+    return type(value) is list and bool(value) and all(isinstance(example, list) for example in value)
+
+
+def _examples(path: Path, layout: Layout, notes: Notes) -> _Values:
+    with open_text(path, layout.encoding, notes) as file:
+        lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+        opening = list(itertools.islice(lines, 2))
+        if not opening:
+            return
+        if len(opening) == 2 and _is_whole(opening[0][1]):
+            for number, line in itertools.chain(opening, lines):
+                yield number, _decode(_DECODER, line.rstrip(), path, number)
+            return
+        file.seek(0)
+        text = file.read()
+    _decode(_SKIMMER, text, path, 1)
+    start = len(text) - len(text.lstrip())
+    if text[start] == "[":
+        yield from _items(text, start)
+    elif text[start] == "{":
+        yield from _in_object(text, start, path, layout)
+    else:
+        yield opening[0][0], None
+
+
+def _in_object(text: str, start: int, path: Path, layout: Layout) -> _Values:
+    starts = [position for position, _ in _members(text, start, _SKIMMER)]
+    members = [
+        (_DECODER.raw_decode(text, key)[0], value)
+        for key, value in zip(starts[::2], starts[1::2], strict=True)
+    ]
+    lists = [(key, position) for key, position in members if text[position] == "["]
+    if not lists or {fold(key) for key, _ in members} & set(map(fold, layout.names)):
+        yield text.count("\n", 0, start) + 1, _DECODER.decode(text)
+        return
+    chosen = [position for key, position in lists if fold(key) in map(fold, layout.keys)]
+    if len(chosen) != 1:
+        raise InputError(
+            f"{path} is an object of splits ({', '.join(key for key, _ in lists[:20])}), and "
+            f"{'more than one' if chosen else 'none'} is named {' or '.join(layout.keys)}. "
+            f'To choose among them, write dataset = "{path.name}" and give their names as `train` and `test`.'
+        )
+    yield from _items(text, chosen[0])
+
+
+def _members(text: str, start: int, decoder: json.JSONDecoder) -> _Values:
+    """The position and value of all that is in the valid array or object at `start`, keys included."""
+    position = start + 1
+    while text[position := _BETWEEN_VALUES.match(text, position).end()] not in "]}":  # type: ignore[union-attr]
+        value, end = decoder.raw_decode(text, position)
+        yield position, value
+        position = end
+
+
+def _items(text: str, start: int) -> _Values:
+    line, counted = 1, 0
+    for position, value in _members(text, start, _DECODER):
+        line += text.count("\n", counted, position)
+        counted = position
+        yield line, value
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        _SKIMMER.decode(line)
+    except (json.JSONDecodeError, RecursionError):
+        return False
+    return True
+
+
+def _decode(decoder: json.JSONDecoder, text: str, path: Path, first_line: int) -> Any:
+    try:
+        return decoder.decode(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}). "
+            "The file must be one array of examples, one object of such arrays, or one example a line."
+        ) from error
+    except RecursionError as error:
+        raise InputError(f"{path}, line {first_line}: the JSON is nested too deeply") from error

@@ -1,0 +1,46 @@
+"""Which output of the head each label has."""
+
+import itertools
+
+from clbench.data.scan import Scan, class_order
+from clbench.data.task_spec import Split, TaskSpec
+from clbench.support.errors import InputError
+
+Scans = dict[tuple[str, Split], Scan]
+
+
+def head_classes(tasks: tuple[TaskSpec, ...], scans: Scans) -> dict[tuple[str, str], int]:
+    """The head's output for each (label space, label)."""
+    spaces: dict[str, set[str]] = {}
+    for task in tasks:
+        spaces.setdefault(task.space, set()).update(scans[task.name, "train"].classes)
+    keys = [(space, label) for space, labels in spaces.items() for label in sorted(labels, key=class_order)]
+    if len(keys) < 2:
+        raise InputError(f"the benchmark has a single class, '{keys[0][1]}'; it needs two or more")
+    _check_names_meet(tasks, scans)
+    by_name = {task.name: task for task in tasks}
+    for (name, _), found in scans.items():
+        for label, row in zip(found.classes, found.first_rows, strict=True):
+            if label not in spaces[by_name[name].space]:
+                advice = ""
+                if found.named != scans[name, "train"].named:
+                    advice = "; only one of the files names its classes, so try class_names = false"
+                elif label == "-1":
+                    advice = "; to skip such examples, set unlabelled = -1"
+                raise InputError(
+                    f"{found.source.place(row)}: the label '{label}' is in no training row{advice}"
+                )
+    return {key: index for index, key in enumerate(keys)}
+
+
+def _check_names_meet(tasks: tuple[TaskSpec, ...], scans: Scans) -> None:
+    """Release 0.1 shared the classes of files by number. By name, a shared space may silently fall apart."""
+    for task, other in itertools.permutations(tasks, 2):
+        own, others = scans[task.name, "train"], scans[other.name, "train"]
+        undecided = own.named and task.class_names is None and not task.dataset
+        if undecided and task.space == other.space and set(own.classes) != set(others.classes):
+            raise InputError(
+                f"{own.source.name} names its classes, and {other.subject} in the same label space has "
+                f"others. Set class_names = true for {task.subject} to share classes by name, or false to "
+                "share them by number."
+            )

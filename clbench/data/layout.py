@@ -1,0 +1,31 @@
+"""What must be known of a table to read it."""
+
+from dataclasses import dataclass, field
+
+from clbench.data.rows import Column
+
+BY_POSITION = "give the columns by position, counted from 1, such as text = 1 and label = 2"
+
+
+@dataclass(frozen=True)
+class Layout:
+    text: tuple[Column, ...]
+    label: tuple[Column, ...]
+    encoding: str | None = None
+    delimiter: str | None = None
+    # None: there is one if any column is given by name.
+    header: bool | None = None
+    # The names under which a JSON object of splits may hold the examples.
+    keys: tuple[str, ...] = ("train",)
+    # Whether numbers stand for the class names that the file declares.
+    class_names: bool = True
+    # Class names that a data set's card declares, by index into `columns`.
+    declared: dict[int, list[str]] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return (*self.label, *self.text)
+
+    @property
+    def names(self) -> list[str]:
+        return [column for column in self.columns if isinstance(column, str)]
