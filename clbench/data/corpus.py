@@ -14,7 +14,7 @@ from clbench.data.cleaning import clean
 from clbench.data.label_spaces import Scans, head_classes
 from clbench.data.local_files import shared_file
 from clbench.data.sampling import Rows
-from clbench.data.scan import LabelRules, Scan, check_is_label_column, scan
+from clbench.data.scan import LabelRules, Scan, check_is_label_column, lone_examples, scan
 from clbench.data.selection import SAMPLE_KEYS, Selection, held_out_for_test, select
 from clbench.data.sources import is_published_file, needs_download, open_source
 from clbench.data.spec import Benchmark
@@ -153,7 +153,7 @@ class Corpus:
         for task in self.benchmark.tasks:
             scans = self._scans_of(task)
             for split, found in scans.items():
-                notes = list(found.notes)
+                notes = found.notes + (lone_examples(found) if split == "train" else [])
                 if task.source_name(split) in task.files and not is_published_file(task, split, found.source):
                     notes.append(
                         "its SHA-256 is not the published file's, so the results count as on local data"

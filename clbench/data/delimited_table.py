@@ -7,7 +7,7 @@ from pathlib import Path
 from clbench.data.delimited import DELIMITERS, Record, best_delimiter, fit, read_records, split_lines
 from clbench.data.layout import BY_POSITION, Layout
 from clbench.data.notes import Notes
-from clbench.data.rows import Cells, find_columns, fold, label_key
+from clbench.data.rows import Cells, find_columns, fold, join_label, label_key
 from clbench.support.errors import InputError
 
 _TITLE_ROWS = 20
@@ -33,14 +33,36 @@ def read_delimited(path: Path, layout: Layout, notes: Notes, tabbed: bool) -> Ce
     opening = list(itertools.islice(records, _TITLE_ROWS + 1))
     if not opening:
         return
-    if not (wanted or layout.header):
-        yield from _without_header(opening, records, path, layout)
+    if wanted or layout.header:
+        start = max(range(len(opening)), key=lambda index: likeness(opening[index][1]))
+        if start:
+            notes.add("skipped {} row(s) above the header", f"{path}, line {opening[0][0]}", start)
+        cells = _under_header(
+            opening[start], itertools.chain(opening[start + 1 :], records), path, layout, notes
+        )
+    else:
+        cells = _without_header(opening, records, path, layout)
+    # Only a name shows where the header is. In a test file, one is caught as an unknown label.
+    in_doubt = not wanted and layout.header is not False and "train" in layout.keys
+    yield from _starting_with_an_example(cells, path, layout) if in_doubt else cells
+
+
+def _starting_with_an_example(rows: Cells, path: Path, layout: Layout) -> Cells:
+    """Refuses a first row whose label no other example has: a header would become a class."""
+    if (first := next(rows, None)) is None:
         return
-    start = max(range(len(opening)), key=lambda index: likeness(opening[index][1]))
-    if start:
-        notes.add("skipped {} row(s) above the header", f"{path}, line {opening[0][0]}", start)
-    yield from _under_header(
-        opening[start], itertools.chain(opening[start + 1 :], records), path, layout, notes
+    yield first
+    line, values = first
+    label = label_key(join_label(values[: len(layout.label)]))
+    for row in rows:
+        yield row
+        if row[1] != values and label_key(join_label(row[1][: len(layout.label)])) == label:
+            yield from rows
+            return
+    advice = "give a column by its name" if layout.header else "set header = true or header = false"
+    raise InputError(
+        f"{path}, line {line}: no other example has the label '{label[:40]}', "
+        f"so this line may be a header; {advice}"
     )
 
 
@@ -98,18 +120,6 @@ def _without_header(opening: list[Record], records: Iterator[Record], path: Path
         index for _, cells in opening for index, cell in enumerate(cells[: len(usual)]) if cell.strip()
     )
     width = 1 + max(filled, *columns)
-    first = [fit(opening[0], width, path)[column] for column in columns]
-    # A header or title would be a class of its own. In a test file, it is caught as an unknown label.
-    in_doubt = layout.header is None and "train" in layout.keys
-    parts = len(layout.label)
     for record in itertools.chain(opening, records):
         cells = fit(record, width, path)
-        values = [cells[column] for column in columns]
-        if in_doubt and values != first:
-            in_doubt = list(map(label_key, values[:parts])) != list(map(label_key, first[:parts]))
-        yield record[0], values
-    if in_doubt:
-        raise InputError(
-            f"{path}, line {opening[0][0]}: no other example has the label '{first[0][:40]}', so this line "
-            "may be a header; set header = true or header = false for the task"
-        )
+        yield record[0], [cells[column] for column in columns]

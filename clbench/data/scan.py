@@ -163,3 +163,12 @@ def check_is_label_column(train: Scan) -> None:
     if rows >= 10 and classes > 0.8 * rows:
         place = train.source.place(min(train.first_rows))
         raise InputError(f"{place}: {rows:,} rows have {classes:,} different labels. {_WRONG_COLUMN}")
+
+
+def lone_examples(train: Scan) -> list[str]:
+    """A note on classes of one example, which is how a row of totals or a mistyped label shows."""
+    notes = Notes()
+    for index in np.flatnonzero(np.bincount(train.labels) == 1):
+        place = f"{train.source.place(train.first_rows[index])}, '{train.classes[index]}'"
+        notes.add("{} label(s) have a single example; check that they are classes", place)
+    return notes.lines(train.source.name)

@@ -42,6 +42,9 @@ def test_a_header_never_becomes_a_class():
     with pytest.raises(InputError, match="line 1: no other example has the label 'label'"):
         sample(one_task(train="a.csv", **BY_POSITION))
     assert examples(one_task(train="a.csv", header=True, **BY_POSITION)) == PETS
+    write_csv("a.csv", [["Pets", ""], HEADER, *PETS])
+    with pytest.raises(InputError, match=r"line 2: no other example .* give a column by its name"):
+        sample(one_task(train="a.csv", header=True, **BY_POSITION))
     write_csv("a.csv", [["an owl hoots", "owl"], *PETS])
     assert examples(one_task(train="a.csv", header=False, **BY_POSITION))[0] == ["an owl hoots", "owl"]
 
@@ -170,6 +173,12 @@ def test_labels_that_differ_in_case_can_be_kept_apart():
     assert ([label for _, label in apart.classes], apart.notes()) == (["US", "them", "us"], [])
 
 
+def test_a_row_of_totals_is_no_silent_class():
+    write_csv("a.csv", [HEADER, *PETS, ["Total", "6"]])
+    (note,) = one_task(train="a.csv").notes()
+    assert note.endswith("a.csv: 1 label(s) have a single example; check that they are classes (line 8, '6')")
+
+
 def test_repeated_headers_give_one_note():
     path = write_csv("a.csv", [line for row in PETS for line in (HEADER, row)]).absolute()
     corpus = one_task(train="a.csv")
@@ -178,11 +187,11 @@ def test_repeated_headers_give_one_note():
 
 
 def test_minus_one_in_a_plain_file_is_a_class_until_the_user_says_otherwise():
-    name = write_counts("a.csv", {-1: 2, 0: 1, 1: 1})
+    name = write_counts("a.csv", {-1: 2, 0: 2, 1: 2})
     assert "the label -1 is read as a class" in one_task(train=name).notes()[0]
     kept, skipped = one_task(train=name, unlabelled=[]), one_task(train=name, unlabelled=-1)
     assert (len(kept.classes), kept.notes()) == (3, [])
-    assert examples(skipped) == [["a.csv 0 0", "0"], ["a.csv 1 0", "1"]]
+    assert examples(skipped) == [[f"a.csv {label} {n}", label] for label in "01" for n in range(2)]
     assert "skipped 2 unlabelled example(s)" in skipped.notes()[0]
     with pytest.raises(InputError, match=r"b\.csv: the test split of task 't' has no labels"):
         sample(one_task(train=name, test=write_counts("b.csv", {-1: 3})))
