@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 TRIALS ?= 12
-DATA ?= $(or $(CLBENCH_DATA),$(wildcard ../shared/data/reassembled))
+NEARBY := $(if $(filter banking77 clinc150,$(subst =, ,$(ARGS))),open,reassembled)
+DATA ?= $(or $(CLBENCH_DATA),$(wildcard ../shared/data/$(NEARBY)))
 
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed

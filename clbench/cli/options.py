@@ -19,12 +19,15 @@ Benchmark = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="maml-cl (the default), maml-cl-tenth, five-tasks, demo (synthetic) or FILE.toml.",
+        help="maml-cl (the default), maml-cl-tenth, five-tasks, banking77, clinc150, "
+        "demo (synthetic) or FILE.toml.",
     ),
 ]
 Data = Annotated[
     Path | None,
-    Option(metavar="DIR", help="Zhang's CSV files (or CLBENCH_DATA). Otherwise they are downloaded."),
+    Option(
+        metavar="DIR", help="A built-in benchmark's files (or CLBENCH_DATA). Otherwise they are downloaded."
+    ),
 ]
 Results = Annotated[
     Path | None, Option(metavar="DIR", help="Where records go: results/local, or CLBENCH_RESULTS.")

@@ -8,10 +8,10 @@ import numpy as np
 from clbench.data.corpus import TaskTexts, Texts
 from clbench.execution.jobs import RunJob
 from clbench.execution.pool import Pool
-from clbench.models.inputs import InputFormat, SplitInputs, TaskInputs, build_block, is_built
+from clbench.models.inputs import ClassGroups, InputFormat, SplitInputs, TaskInputs, build_block, is_built
 from clbench.planning.experiment import Experiment
 from clbench.planning.grid import show
-from clbench.planning.warnings import odd_settings
+from clbench.planning.warnings import labels_by_task, odd_settings
 from clbench.records.identity import Planned
 from clbench.records.record import RunSpec
 from clbench.records.settings import Settings, make_settings
@@ -29,18 +29,19 @@ def prepare_jobs(
     settings = {key: make_settings(group[0].config.settings) for key, group in groups.items()}
     # Every sample is drawn first, so that a bad size is refused before any long work.
     samples = {key: experiment.corpus.sample(settings[key]) for key in groups}
-    notes = [note for key, group in groups.items() for note in odd_settings(experiment, group, samples[key])]
+    notes = [note for key in groups for note in experiment.corpus.sample_notes(settings[key])]
+    notes += [note for key, group in groups.items() for note in odd_settings(experiment, group, samples[key])]
     for note in dict.fromkeys(notes):
         warn(note)
     jobs = []
     for key, group in groups.items():
         tasks = build_inputs(experiment, pool, settings[key], samples[key])
         rows = {
-            task.name: (
-                len(task.train.texts) - task.held_out,
-                len(task.test.texts) if task.test else task.held_out,
-            )
-            for task in samples[key]
+            order: {
+                name: (len(train), len(test))
+                for name, (train, test) in labels_by_task(experiment, samples[key], order).items()
+            }
+            for order in {run.order for run in group}
         }
         folder = experiment.encoders.fetch(settings[key].encoder).folder
         for run in group:
@@ -52,7 +53,7 @@ def prepare_jobs(
                 method=method.facts(),
                 benchmark=experiment.facts,
                 data=experiment.data,
-                rows=rows,
+                rows=rows[run.order],
                 tuned=experiment.grid.is_moved_by_winner(method),
             )
             jobs.append(
@@ -64,9 +65,15 @@ def prepare_jobs(
                     experiment.encoders.pooling(settings[key]),
                     experiment.store.files(spec.identity),
                     tensorboard=tensorboard,
+                    groups=_class_groups(experiment, run.order),
                 )
             )
     return jobs
+
+
+def _class_groups(experiment: Experiment, order: int) -> ClassGroups | None:
+    groups = experiment.corpus.class_groups(order)
+    return None if groups is None else tuple((name, tuple(classes)) for name, classes in groups.items())
 
 
 def build_inputs(

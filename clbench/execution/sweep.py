@@ -60,9 +60,8 @@ class Sweep:
 
     def prepare(self, runs: list[Planned]) -> list[RunJob]:
         experiment = self.experiment
-        for found in experiment.corpus.scans.values():
-            for note in found.notes:
-                warn(f"{found.source.place(0).rpartition(',')[0]}: {note}")
+        for note in experiment.corpus.notes():
+            warn(note)
         threads = max(int(str(run.config.settings["threads"])) for run in runs)
         self.pool.size = self.execution.jobs or default_jobs(experiment.devices, threads, experiment.profile)
         if experiment.devices != ["cpu"]:
@@ -107,7 +106,12 @@ def describer(pool: Pool) -> Describer:
 
 def _repeat_warnings(records: list[Record]) -> None:
     """Also of runs that were finished before, since their numbers are about to be used."""
-    for name, message in {(one.method.name, text): None for one in records for text in one.result.warnings}:
+    for name, message in {
+        (one.method.name, text): None
+        for one in records
+        if not one.is_untrained
+        for text in one.result.warnings
+    }:
         warn(f"{name}: {message}")
     if names := {record.method.name: None for record in records if record.is_untrained}:
         warn(

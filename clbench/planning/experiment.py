@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from clbench.data.corpus import Corpus
 from clbench.data.spec import benchmark_path, load_benchmark
@@ -132,32 +132,32 @@ class Experiment:
             name=benchmark.name,
             description=benchmark.description,
             synthetic=benchmark.synthetic,
-            tasks={task.name: task.title or task.name for task in benchmark.tasks},
+            is_split=benchmark.split is not None,
+            tasks=benchmark.titles,
             orders=[list(order) for order in benchmark.task_orders],
         )
 
     @cached_property
     def data(self) -> DataFacts:
-        corpus, tasks = self.corpus, self.benchmark.tasks
-        if self.trains or corpus.is_local:
-            rows = corpus.training_rows()
-            origin: Literal["synthetic", "public", "local"] = "local"
-            if self.benchmark.synthetic:
-                origin = "synthetic"
-            elif all(task.dataset or task.public_rows.get("train") == rows[task.name] for task in tasks):
-                origin = "public"
-            available = min(rows.values())
+        corpus, benchmark = self.corpus, self.benchmark
+        if self._sees_data:
+            available = min(corpus.training_rows().values())
             return DataFacts(
                 fingerprint=corpus.fingerprint,
-                origin=origin,
+                origin=corpus.origin,
                 classes=len(corpus.classes),
                 available=available,
             )
-        if last_used := self.manifest.data.get(self.split):
-            return last_used
-        classes = sum({task.label_space or task.name: task.classes or 2 for task in tasks}.values())
-        available = min(task.public_rows.get("train", 0) for task in tasks)
-        return DataFacts(fingerprint="", origin="public", classes=classes, available=available)
+        return self.manifest.data.get(self.split) or DataFacts(
+            fingerprint="",
+            origin="public",
+            classes=benchmark.expected_classes,
+            available=benchmark.expected_training_rows,
+        )
+
+    @property
+    def _sees_data(self) -> bool:
+        return self.trains or self.corpus.is_local
 
     @cached_property
     def grid(self) -> Grid:
@@ -187,6 +187,8 @@ class Experiment:
             if settings.pooling == "auto" and self.encoders.find(settings.encoder):
                 pooling = self.encoders.pooling(settings)
                 found["pooling"] = None if pooling == usual_pooling(settings.frozen) else pooling
+            if self._sees_data and not self.benchmark.split:
+                found["sample"] = self.corpus.sample_revision(settings)
             self._revisions[key] = {name: value for name, value in found.items() if value}
         return self._revisions[key]
 

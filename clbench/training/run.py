@@ -17,6 +17,7 @@ from clbench.training.context import context, undeclared_identity
 from clbench.training.data import Data
 from clbench.training.declarations import declared
 from clbench.training.measures import MEASURES
+from clbench.training.meta import MetaStrategy
 from clbench.training.seeding import derive_seed, global_state, seed_globals, set_global_state, shielded
 from clbench.training.setup import Setup
 from clbench.training.snapshot import UnsavableError
@@ -147,6 +148,11 @@ class Run:
             measure.before_task(self)
         index = strategy.clock.train_exp_counter
         train_task(strategy, Experience(batches.task, batches, index, "train", self._after_step))
+        if not strategy.clock.train_exp_iterations and isinstance(strategy, MetaStrategy):
+            strategy.tally.warn(
+                "a task got no update, because no episode ended in it; "
+                "lower support_batches, batch_size or rows_per_class"
+            )
         check_finite(strategy)
         strategy.tally.warn(follower_of(strategy).check())
         self._count_memory()

@@ -44,7 +44,7 @@ def test_the_page_on_adding_a_method_works_from_a_wheel(sources, tmp_path_factor
     tested, tuned, tables, _, listing, ewc, lora, _ = [clbench(command) for command in commands]
     assert tested.stdout.count("ok ") == 7
     assert "Best for my-replay:" in tuned.stdout
-    assert "| my-replay" in Path("results/local/demo/quick/table1.md").read_text()
+    assert "| my-replay" in next(Path("results/local/demo/quick").glob("table1-*.md")).read_text()
     assert "my-replay" in tables.stdout.partition("45 samples")[2]
     assert f"{site}/clbench/baselines/er.py" in listing.stdout
     assert "weight = 1.0  (number)" in listing.stdout
