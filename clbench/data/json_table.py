@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from clbench.data.text_files import open_text
 from clbench.support.errors import InputError
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
+_NOT_SPACE = re.compile(r"\S")
 _Values = Iterator[tuple[int, Any]]
 
 
@@ -32,6 +34,7 @@ _SKIMMER = json.JSONDecoder(object_pairs_hook=lambda _: None, parse_int=str, str
 
 
 def read_json_table(path: Path, layout: Layout, notes: Notes) -> Cells:
+    known_header, columns = None, []
     for line, example in _examples(path, layout, notes):
         place = f"{path}, line {line}"
         if isinstance(example, _Pairs):
@@ -46,7 +49,9 @@ def read_json_table(path: Path, layout: Layout, notes: Notes) -> Cells:
             raise InputError(f"{place}: the example is an array, not an object with names; {BY_POSITION}")
         else:
             header, values = [""] * len(example), example
-        yield line, [values[column] for column in find_columns(header, layout.columns, place)]
+        if header != known_header:
+            known_header, columns = header, find_columns(header, layout.columns, place)
+        yield line, [values[column] for column in columns]
 
 
 def holds_splits(path: Path, encoding: str | None) -> bool:
@@ -71,18 +76,30 @@ def _examples(path: Path, layout: Layout, notes: Notes) -> _Values:
             return
         if len(opening) == 2 and _is_whole(opening[0][1]):
             for number, line in itertools.chain(opening, lines):
-                yield number, _decode(_DECODER, line.rstrip(), path, number)
+                with _explained(path, number):
+                    example = _DECODER.decode(line.rstrip())
+                yield number, example
             return
         file.seek(0)
         text = file.read()
-    _decode(_SKIMMER, text, path, 1)
-    start = len(text) - len(text.lstrip())
-    if text[start] == "[":
-        yield from _items(text, start)
+    with _explained(path, 1):
+        start, *others = _top_level(text)
+    if others:
+        yield from _with_lines(text, ((at, _DECODER.raw_decode(text, at)[0]) for at in (start, *others)))
+    elif text[start] == "[":
+        yield from _with_lines(text, _members(text, start, _DECODER))
     elif text[start] == "{":
         yield from _in_object(text, start, path, layout)
     else:
         yield opening[0][0], None
+
+
+def _top_level(text: str) -> Iterator[int]:
+    """Where each value starts. There are several where JSON Lines were indented."""
+    end = 0
+    while value := _NOT_SPACE.search(text, end):
+        yield value.start()
+        end = _SKIMMER.raw_decode(text, value.start())[1]
 
 
 def _in_object(text: str, start: int, path: Path, layout: Layout) -> _Values:
@@ -100,9 +117,9 @@ def _in_object(text: str, start: int, path: Path, layout: Layout) -> _Values:
         raise InputError(
             f"{path} is an object of splits ({', '.join(key for key, _ in lists[:20])}), and "
             f"{'more than one' if chosen else 'none'} is named {' or '.join(layout.keys)}. "
-            f'To choose among them, write dataset = "{path.name}" and give their names as `train` and `test`.'
+            "To choose among them, give this file as `dataset`, and their names as `train` and `test`."
         )
-    yield from _items(text, chosen[0])
+    yield from _with_lines(text, _members(text, chosen[0], _DECODER))
 
 
 def _members(text: str, start: int, decoder: json.JSONDecoder) -> _Values:
@@ -114,9 +131,9 @@ def _members(text: str, start: int, decoder: json.JSONDecoder) -> _Values:
         position = end
 
 
-def _items(text: str, start: int) -> _Values:
+def _with_lines(text: str, values: _Values) -> _Values:
     line, counted = 1, 0
-    for position, value in _members(text, start, _DECODER):
+    for position, value in values:
         line += text.count("\n", counted, position)
         counted = position
         yield line, value
@@ -130,9 +147,10 @@ def _is_whole(line: str) -> bool:
     return True
 
 
-def _decode(decoder: json.JSONDecoder, text: str, path: Path, first_line: int) -> Any:
+@contextmanager
+def _explained(path: Path, first_line: int) -> Iterator[None]:
     try:
-        return decoder.decode(text)
+        yield
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}). "

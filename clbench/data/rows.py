@@ -87,7 +87,8 @@ def cell_text(value: Any, column: Column) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, list | dict | bytes):
-        raise ValueError(f"'{column}' holds a {type(value).__name__}, not a text or a number")
+        kind = "bytes" if isinstance(value, bytes) else "a list or an object"
+        raise ValueError(f"'{column}' holds {kind}, not a text or a number")
     text = str(value)
     if len(text) > MAX_FIELD_CHARACTERS:
         raise ValueError(f"'{column}' is longer than the limit of {MAX_FIELD_CHARACTERS:,} characters")

@@ -66,6 +66,9 @@ FORMS = {
     ),
     "JSON": lambda: saved("a.json", json.dumps(objects(ROWS), indent=2)),
     "JSON Lines": lambda: saved("a.jsonl", "\n".join(map(json.dumps, objects(ROWS))).replace('"3"', "3.0")),
+    "indented JSON Lines": lambda: saved(
+        "a.jsonl", "\n".join(json.dumps(row, indent=1) for row in objects(ROWS))
+    ),
     "gzip": lambda: saved("a.csv.gz", gzip.compress(write_csv("b.csv", [HEADER, *ROWS]).read_bytes())),
     "Parquet": lambda: parquet("a.parquet", ROWS),
     "Arrow": lambda: arrow("a.arrow", ROWS),
