@@ -106,6 +106,7 @@ INPUT_KEYS = (
     "max_tokens",
     "train_size",
     "test_size",
+    "curve_size",
     "sample_seed",
     "validation_share",
 )
