@@ -23,7 +23,7 @@ def preload(job: RunJob) -> None:
     preload_libraries()
     data = load_data(job.tasks, job.groups)
     is_new = "index" not in vars(data)
-    data.index, data.texts  # noqa: B018
+    data.index, data.text_bytes  # noqa: B018
     describe_environment("cpu")
     if not job.settings.frozen:
         from clbench.models.encoders import load_encoder

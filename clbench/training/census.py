@@ -1,7 +1,7 @@
 """Counting what a method holds: the training examples outside `strategy.memory`, and its bytes."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,12 +79,12 @@ def take_census(strategy: Strategy, data: Data) -> Census:
             total += _memory_bytes(thing, data)
             if thing is not strategy.memory and len(thing):
                 outside.update(numbers := data.index.find(thing.stored[0]))
-                total -= sum(_example_bytes(number, data) for number in set(numbers))
+                total -= _example_bytes(set(numbers), data)
         elif isinstance(thing, _CONTAINERS) and id(thing) in internals:
             internals.update(map(id, thing.values() if isinstance(thing, dict) else thing))
         elif isinstance(thing, _CONTAINERS):
             total += sum(map(_plain_bytes, [*thing, *thing.values()] if isinstance(thing, dict) else thing))
-    total += sum(_example_bytes(number, data) for number in outside)
+    total += _example_bytes(outside, data)
     return Census(len(outside), total + _covered(spans, plain.values()))
 
 
@@ -107,8 +107,8 @@ def _as_tensor(array: Any) -> Tensor:
     return torch.from_numpy(np.array(array)) if array.dtype.kind in "iuf" else torch.empty(0)
 
 
-def _example_bytes(number: int, data: Data) -> int:
-    return len(data.texts[number].encode()) + _NUMBER_BYTES
+def _example_bytes(numbers: Collection[int], data: Data) -> int:
+    return int(data.text_bytes[list(numbers)].sum()) + len(numbers) * _NUMBER_BYTES if numbers else 0
 
 
 def _memory_bytes(memory: Memory, data: Data) -> int:
@@ -117,11 +117,7 @@ def _memory_bytes(memory: Memory, data: Data) -> int:
     x, _, *more = memory.stored
     numbers = data.index.find(x)
     others = (len(x) - len(numbers)) * (x[0].nbytes + _NUMBER_BYTES)
-    return (
-        sum(_example_bytes(number, data) for number in numbers)
-        + others
-        + sum(column.nbytes for column in more)
-    )
+    return _example_bytes(numbers, data) + others + sum(column.nbytes for column in more)
 
 
 def _plain_bytes(value: Any) -> int:

@@ -1,10 +1,12 @@
 """Cached inputs as tensors. A worker keeps the last data it loaded."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from clbench.models.inputs import ClassGroups, SplitInputs, TaskInputs, load_blocks
@@ -14,7 +16,16 @@ from clbench.training.stream import Task, numbers_of
 
 
 def row_keys(rows: Tensor) -> list[int]:
-    return [hash(row.tobytes()) for row in on_host(rows).numpy()]
+    """A 64-bit hash of each row's bits."""
+    words = on_host(rows).contiguous().view(torch.uint8).numpy()
+    words = words.view(np.uint32) if words.shape[1] % 4 == 0 else words
+    keys: list[int] = np.einsum("ij,j->i", words, _multipliers(words.shape[1])).tolist()
+    return keys
+
+
+@cache
+def _multipliers(count: int) -> NDArray[np.uint64]:
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
 
 
 class RowIndex:
@@ -32,6 +43,7 @@ class RowIndex:
         """The number of each training example among the rows of `values`."""
         if (
             values.ndim == 0
+            or not values.numel()
             or values.shape[-1] != self._width
             or values.layout != torch.strided
             or values.is_complex()
@@ -65,6 +77,10 @@ class Data:
     @cached_property
     def texts(self) -> list[str]:
         return [text for path in self.text_files for text in read_json(path)]
+
+    @cached_property
+    def text_bytes(self) -> NDArray[np.int64]:
+        return np.array([len(text.encode()) for text in self.texts])
 
 
 @lru_cache(maxsize=1)

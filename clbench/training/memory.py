@@ -144,7 +144,7 @@ class Memory:
         if size > len(self._columns[0]):
             # Doubling keeps the cost of an unlimited memory linear.
             self._columns = [
-                torch.cat([old, old.new_zeros((2 * size - len(old), *old.shape[1:]))])
+                torch.cat([old, old.new_empty((2 * size - len(old), *old.shape[1:]))])
                 for old in self._columns
             ]
         for stored, column in zip(self._columns, columns, strict=True):

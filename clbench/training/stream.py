@@ -34,6 +34,11 @@ class Task:
         object.__setattr__(taken, "numbers", None if self.numbers is None else self.numbers[rows])
         return taken
 
+    def cloned(self) -> "Task":
+        clone = Task(self.name, self.x.clone(), self.y.clone())
+        object.__setattr__(clone, "numbers", self.numbers)
+        return clone
+
     def numbered(self, first: int) -> "Task":
         object.__setattr__(self, "numbers", torch.arange(first, first + len(self)))
         return self
