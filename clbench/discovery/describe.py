@@ -27,7 +27,7 @@ from clbench.records.settings import (
 )
 from clbench.support.errors import InputError
 from clbench.support.files import file_hash
-from clbench.training.declarations import FLAGS, HOOK_NAMES, declared, has_hook
+from clbench.training.declarations import HOOK_NAMES, KEYWORDS, declared, has_hook
 from clbench.training.meta import MetaStrategy
 from clbench.training.plugin_rules import hooks_of
 from clbench.training.strategy import Strategy
@@ -123,9 +123,7 @@ def _method(method: type[Strategy], class_name: str, source: Source, trees: dict
 def _idle_names(method: type[Strategy], read: set[str]) -> list[str]:
     """Names that are the method's own, look like the harness's, and that its code never uses."""
     advice = {key: f"use the setting {key}" for key in LATER_DEFAULTS}
-    advice |= {
-        key: f"write `class {method.__name__}(Strategy, {key}=...)`" for key in (*FLAGS, *VARIANT_KEYS)
-    }
+    advice |= {key: f"write `class {method.__name__}(Strategy, {key}=...)`" for key in KEYWORDS}
     advice |= {key: "mark it with @clbench.hook" for key in HOOK_NAMES if not has_hook(method, key)}
     return [
         f"{method.__name__}.{key} has no effect; to tell the harness, {text}"

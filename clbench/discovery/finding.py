@@ -1,7 +1,6 @@
 """Finding every method. A file is imported, in a worker, only when it has changed."""
 
 import importlib.util
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,7 +12,14 @@ from clbench.discovery.code import BUILT_IN_FOLDERS, Source, short_path
 from clbench.discovery.groups import PAPER_METHODS, table_position
 from clbench.discovery.method import Method
 from clbench.support.errors import InputError, unknown
-from clbench.support.files import cache_dir, digest, file_hash, read_cached, read_json, write_text
+from clbench.support.files import (
+    cache_file,
+    digest,
+    file_hash,
+    read_cached,
+    read_checked,
+    write_checked,
+)
 
 ENTRY_POINT_GROUP = "clbench.methods"
 # Runs `describe.describe` in another process.
@@ -104,12 +110,12 @@ def _description(
     source: Source, files: list[Path], describe: Describer, retry_broken: bool
 ) -> dict[str, Any]:
     contents = [*map(file_hash, files), _describers_hash()]
-    path = cache_dir() / "methods" / f"{digest([str(source), contents])}.json"
-    found = read_cached(path, read_json)
+    path = cache_file("methods", [str(source), contents])
+    found = read_cached(path, read_checked)
     # A broken file may have been mended from outside, by installing what it imports.
     if found is None or ("problem" in found and retry_broken) or _has_changed(found.get("files", {})):
         found = describe(source)
-        write_text(path, json.dumps(found))
+        write_checked(path, found)
     return dict(found)
 
 

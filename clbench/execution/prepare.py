@@ -1,9 +1,6 @@
 """Turning planned runs into jobs: sampling examples and filling the input cache."""
 
-import json
 from pathlib import Path
-
-import numpy as np
 
 from clbench.data.corpus import TaskTexts, Texts
 from clbench.execution.jobs import RunJob
@@ -17,7 +14,12 @@ from clbench.records.record import RunSpec
 from clbench.records.settings import Settings, make_settings
 from clbench.support.console import progress, warn
 from clbench.support.errors import InputError
-from clbench.support.files import cache_dir, digest, read_cached, read_json, write_text
+from clbench.support.files import (
+    cache_file,
+    read_cached,
+    read_checked,
+    write_checked,
+)
 
 
 def prepare_jobs(
@@ -100,9 +102,7 @@ def build_inputs(
                 advance(len(calls[index][2]))
 
     def inputs(split: Texts) -> SplitInputs:
-        return SplitInputs(
-            tuple(form.paths(split.texts)), split.labels.astype(np.int32).tobytes(), _text_file(split)
-        )
+        return SplitInputs.of(form.paths(split.texts), split.labels, _text_file(split))
 
     return tuple(
         TaskInputs(
@@ -116,7 +116,7 @@ def build_inputs(
 
 
 def _text_file(split: Texts) -> Path:
-    path = cache_dir() / "samples" / f"clean-{digest(split.texts)}.json"
-    if read_cached(path, read_json) is None:
-        write_text(path, json.dumps(split.texts))
+    path = cache_file("texts", split.texts)
+    if read_cached(path, read_checked) is None:
+        write_checked(path, split.texts)
     return path

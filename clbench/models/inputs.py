@@ -8,7 +8,7 @@ import io
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +48,10 @@ class SplitInputs:
     # Classes as 32-bit integers.
     labels: bytes
     text_file: Path
+
+    @classmethod
+    def of(cls, blocks: list[Path], labels: NDArray[np.int64], text_file: Path) -> Self:
+        return cls(tuple(blocks), labels.astype(np.int32).tobytes(), text_file)
 
 
 @dataclass(frozen=True)

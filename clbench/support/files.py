@@ -1,5 +1,6 @@
 """Atomic writes, hashes, safe file names and the user's cache."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -86,10 +87,23 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def read_checked(path: Path) -> Any:
+    """JSON in the cache is gzipped, for the checksum that comes with that."""
+    return json.loads(gzip.decompress(path.read_bytes()))
+
+
+def write_checked(path: Path, value: Any) -> None:
+    with atomic(path) as file:
+        file.write(gzip.compress(json.dumps(value).encode(), compresslevel=1))
+
+
+def cache_file(folder: str, key: Any) -> Path:
+    return cache_dir() / folder / f"{digest(key)}.json.gz"
+
+
 def cached_json(folder: str, key: Any, build: Callable[[], T]) -> T:
-    path = cache_dir() / folder / f"{digest(key)}.json"
-    value = read_cached(path, read_json)
+    path = cache_file(folder, key)
+    value = read_cached(path, read_checked)
     if value is None:
-        value = build()
-        write_text(path, json.dumps(value))
+        write_checked(path, value := build())
     return value

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from clbench.training.data import Data
     from clbench.training.graph import Graph
 
-ATTRIBUTE = "_clbench_context"
+# For the strategy that is being built. It is no argument, since a method's own __init__ may accept no more.
+NEXT_CONTEXT: "ContextVar[Context | None]" = ContextVar("context", default=None)
 
 
 class CurrentTask(NamedTuple):
@@ -81,7 +83,7 @@ class Context:
 
 def context(strategy: Any) -> Context:
     """A function, not an attribute, since a method may use any attribute's name for itself."""
-    found: Context = getattr(strategy, ATTRIBUTE)
+    found: Context = strategy._clbench_context
     return found
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from clbench.models.inputs import ClassGroups, SplitInputs, TaskInputs, load_blocks
 from clbench.models.tokens import on_host
-from clbench.support.files import read_json
+from clbench.support.files import read_checked
 from clbench.training.stream import Task, numbers_of
 
 
@@ -76,7 +76,7 @@ class Data:
 
     @cached_property
     def texts(self) -> list[str]:
-        return [text for path in self.text_files for text in read_json(path)]
+        return [text for path in self.text_files for text in read_checked(path)]
 
     @cached_property
     def text_bytes(self) -> NDArray[np.int64]:

@@ -13,6 +13,7 @@ from clbench.support.errors import unknown
 _F = TypeVar("_F", bound=Callable[..., Any])
 _DECLARED, _MARK = "_clbench_declared", "_clbench_hook"
 FLAGS = ("needs_fine_tuning", "uses_task_identity")
+KEYWORDS = (*FLAGS, *VARIANT_KEYS)
 HOOK_NAMES = ("build_model", "inner_weights")
 
 
@@ -29,9 +30,6 @@ def declared(method: type) -> Declared:
 
 def declare(method: type, keywords: dict[str, Any]) -> None:
     """Adds the keywords of a class line to what the class inherits."""
-    for key in keywords:
-        if key not in (*FLAGS, *VARIANT_KEYS):
-            raise unknown("keyword", key, [*FLAGS, *VARIANT_KEYS])
     inherited = declared(method)
     flags = {key: bool(keywords.get(key, getattr(inherited, key))) for key in FLAGS}
     given = {**inherited.settings, **{key: keywords[key] for key in keywords if key not in FLAGS}}

@@ -13,7 +13,7 @@ from torch import nn
 from clbench.models.chunks import Limits
 from clbench.models.classifier import Classifier
 from clbench.records.settings import Settings, Value
-from clbench.training.context import ATTRIBUTE, Context
+from clbench.training.context import NEXT_CONTEXT, Context
 from clbench.training.data import Data
 from clbench.training.seeding import derive_seed, seed_globals
 from clbench.training.strategy import Strategy
@@ -50,8 +50,7 @@ def build_strategy(
         encoder = copy.deepcopy(load_encoder(setup.encoder_folder, setup.pooling))
         encoder.limits, width = limits or Limits.default(device), encoder.width
     model = build_model(encoder, width, method.hidden_layer, setup)
-    # It travels with the model, since a method's own __init__ may accept no further argument.
-    vars(model)[ATTRIBUTE] = Context(data, setup.encoder_folder, settings.support_batches + 1, code)
+    NEXT_CONTEXT.set(Context(data, setup.encoder_folder, settings.support_batches + 1, code))
     return method(model=model, settings=settings, options=setup.options, device=device, loggers=loggers)
 
 

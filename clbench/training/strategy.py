@@ -16,10 +16,10 @@ from torch.nn import functional
 from clbench.models.classifier import Classifier
 from clbench.models.tokens import on_host, to_device
 from clbench.records.settings import Settings
-from clbench.support.errors import InputError
+from clbench.support.errors import InputError, unknown
 from clbench.training.attributes import Passing, Transient
-from clbench.training.context import ATTRIBUTE, Context
-from clbench.training.declarations import declare, has_hook
+from clbench.training.context import NEXT_CONTEXT, Context
+from clbench.training.declarations import KEYWORDS, declare, has_hook
 from clbench.training.graph import Graph
 from clbench.training.memory import Memory
 from clbench.training.optimizers import Follower, mark_plain
@@ -73,7 +73,11 @@ class Strategy(SupervisedTemplate):
     optimizer: Any
 
     def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__()
+        others = {key: keywords.pop(key) for key in keywords.keys() - KEYWORDS}
+        try:
+            super().__init_subclass__(**others)
+        except TypeError as error:
+            raise unknown("keyword", min(others), KEYWORDS) if others else error from error
         declare(cls, keywords)
 
     def __init__(
@@ -90,7 +94,8 @@ class Strategy(SupervisedTemplate):
         self.classes: int = model.head.out_features
         size = getattr(self, "memory_size", 0)
         self.memory = Memory(None if size == "unlimited" else size, self.classes, device)
-        self._clbench_context = vars(model).pop(ATTRIBUTE, None) or Context()
+        self._clbench_context = NEXT_CONTEXT.get() or Context()
+        NEXT_CONTEXT.set(None)
         self._clbench_context.graph = Graph(self, self._clbench_context.code)
         self.device = device
         mark_plain(model)

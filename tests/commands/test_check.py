@@ -19,7 +19,7 @@ PUBLISHED = CHECKOUT / "results/published"
         ("maml-cl-all", "methods/maml_cl.py", "return True", "return False"),
         ("replay", "training/strategy.py", "batches_between_replays == 0", "batches_between_replays < 0"),
         ("maml-cl-random", "baselines/prototypes.py", 'rule == "farthest"', 'rule != "farthest"'),
-        ("oml-er", "training/data.py", "torch.int16).long()", "torch.int16).long() % 5"),
+        ("oml-er", "training/data.py", "torch.int32).long()", "torch.int32).long() % 5"),
     ],
     ids=["MAML-CL queries the stream", "replay is off", "selection is reversed", "a label offset is lost"],
 )

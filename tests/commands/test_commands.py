@@ -107,7 +107,7 @@ def test_damaged_records_and_caches_are_named_and_rebuilt(results, swept, monkey
     for path in [record, *Path("cache").glob("[is]*/**/*.*"), RUNS.parent / "manifest.json"]:
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     done = clbench(SWEEP)
-    for name in (record.name, ".npy", ".npz", "manifest.json"):
+    for name in (record.name, ".npz", ".json.gz", "manifest.json"):
         assert f"{name} is damaged" in done.stderr
     assert exported() == exported(f"--results {swept}")
 

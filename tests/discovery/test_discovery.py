@@ -94,6 +94,7 @@ def test_methods_are_found_in_folders_and_entry_points(monkeypatch, tmp_path):
         ("pass", "", 'line 3: Method is skipped until it has a line name = "..."'),
         ('name = "a"; make_plugin = print', "", "never be called. Did you mean make_plugins?"),
         ('name = "a"; read_query = print', "", "never be called: subclass MetaStrategy"),
+        ('name = "a"', "class B(Strategy, epoch=2): pass", "unknown keyword 'epoch'. Did you mean 'epochs'?"),
         ('name = "all"', "", "cannot be a method's name"),
         ('name = "a"; lr: float = 1.0', "", "'lr' is a setting of the harness"),
         ('name = "a"; before_backward = print', "", "Method.before_backward would never be called"),

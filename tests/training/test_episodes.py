@@ -75,3 +75,9 @@ def test_a_whole_run_matches_the_plain_loop(name, fine_tuned, toy_encoder):
         plain.train(shuffled(task, 0))
     assert run.outcome().memory_reads >= 3
     assert relative_error(weights(run.strategy.model) - start, weights(plain.model) - start) < 1e-3
+
+
+@pytest.mark.parametrize(("examples", "warned"), [(100, True), (150, False)])
+def test_a_task_in_which_no_episode_ends_is_reported(examples, warned):
+    warnings = trained("oml-er", make_data(train=examples)).outcome().warnings
+    assert ["a task got no update" in text for text in warnings] == [True] * warned

@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import numpy as np
+
+from clbench.models.inputs import InputFormat, SplitInputs, TaskInputs, build_block, is_built
+from clbench.models.weights import fetch_weights
+from clbench.support.files import cache_file, cached_json
+from clbench.training.data import load_data
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def test_a_block_with_one_wrong_bit_is_named_and_not_used(toy_encoder, capsys):
+    path = Path("block.npz")
+    build_block(InputFormat(fetch_weights(str(toy_encoder)), 20, frozen=True), path, ["a text"] * 50, "cpu")
+    assert is_built(path)
+    flip_a_bit(path)
+    assert not is_built(path)
+    assert "block.npz is damaged" in capsys.readouterr().err
+
+
+def test_so_is_any_other_cached_value():
+    cached_json("test", "key", lambda: list(range(500)))
+    flip_a_bit(cache_file("test", "key"))
+    assert cached_json("test", "key", lambda: ["built again"]) == ["built again"]
+
+
+def test_more_classes_than_16_bits_hold():
+    np.savez("block.npz", rows=np.zeros((2, 4), np.float32))
+    split = SplitInputs.of([Path("block.npz")], np.array([5, 40_000]), Path())
+    assert load_data((TaskInputs("task", split, split, 0),)).train[0].y.tolist() == [5, 40_000]
