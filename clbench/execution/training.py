@@ -43,7 +43,7 @@ def train(jobs: list[RunJob], limits: Limits) -> list[RunStatus]:
     except (Exception, SystemExit) as error:
         return [_failure(first, error, limits)]
     if are_copies:
-        return [_finish_a_copy(run, job, limits) for job in jobs]
+        return _finish_each(run, jobs, limits)
     # No order affects a ceiling, so its runs are all the same.
     return [_store(job, run) for job in (jobs[:1] if first.spec.method.continual else jobs)]
 
@@ -92,11 +92,12 @@ def _footprint(excused_writes: int = 0) -> tuple[int, int, int] | None:
     return threads, files, write_calls() - excused_writes
 
 
-def _finish_a_copy(run: Run, job: RunJob, limits: Limits) -> RunStatus:
+def _finish_each(run: Run, jobs: list[RunJob], limits: Limits) -> list[RunStatus]:
+    """All but the last go on in a copy of this process."""
     # Python reseeds `random` in a fork.
     generators, peak = global_state(), peak_memory_mb()
 
-    def finish() -> RunStatus:
+    def finish(job: RunJob) -> RunStatus:
         try:
             set_global_state(generators)
             run.follow(job.setup, Checkpoint(job.files.checkpoint, job.spec.title))
@@ -105,10 +106,13 @@ def _finish_a_copy(run: Run, job: RunJob, limits: Limits) -> RunStatus:
             return _failure(job, error, limits)
         return _store(job, run, peak)
 
-    try:
-        return in_child(finish)
-    except Crash as crash:
-        return after_crash(job, str(crash))
+    statuses = []
+    for job in jobs[:-1]:
+        try:
+            statuses.append(in_child(finish, job))
+        except Crash as crash:
+            statuses.append(after_crash(job, str(crash)))
+    return [*statuses, finish(jobs[-1])]
 
 
 def _store(job: RunJob, run: Run, earlier_peak: int = 0) -> RunStatus:

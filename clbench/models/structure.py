@@ -10,15 +10,17 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from clbench.models.traffic import count_entry, count_return
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_GLOBAL_HOOKS = [getattr(modules, f"_global{name}") for name in _HOOKS]
 _SCALARS = (bool, int, float, str, type(None))
 _TRUSTED = ("torch.nn.modules.", "transformers.", "peft.")
 
 
 def has_hooks(*parts: nn.Module) -> bool:
     """Whether calling one of these modules runs a hook of a method's."""
-    tables = [getattr(modules, f"_global{name}") for name in _HOOKS]
-    tables += [getattr(module, name) for module in parts for name in _HOOKS]
-    return any(hook not in (count_entry, count_return) for table in tables for hook in table.values())
+    tables = [*_GLOBAL_HOOKS, *(vars(module)[name] for module in parts for name in _HOOKS)]
+    return any(
+        hook not in (count_entry, count_return) for table in tables if table for hook in table.values()
+    )
 
 
 class Blueprint:

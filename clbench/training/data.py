@@ -50,7 +50,7 @@ class RowIndex:
         ):
             return []
         keys = row_keys(values.detach().to("cpu", self._dtype).reshape(-1, self._width))
-        return [self.first[key] for key in keys if key in self.first]
+        return [number for number in map(self.first.get, keys) if number is not None]
 
 
 @dataclass(frozen=True)

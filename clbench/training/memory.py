@@ -142,11 +142,11 @@ class Memory:
         if len(columns) != len(self._columns):
             raise ValueError(f"the memory has {len(self._columns)} columns, and was given {len(columns)}")
         if size > len(self._columns[0]):
-            # Doubling keeps the cost of an unlimited memory linear.
-            self._columns = [
-                torch.cat([old, old.new_empty((2 * size - len(old), *old.shape[1:]))])
-                for old in self._columns
-            ]
+            # Growing by a factor keeps the cost linear. The spare room costs nothing until it is written.
+            grown = [old.new_empty((4 * size, *old.shape[1:])) for old in self._columns]
+            for new, old in zip(grown, self.stored, strict=True):
+                new[: len(old)] = old
+            self._columns = grown
         for stored, column in zip(self._columns, columns, strict=True):
             stored[slots] = on_host(column)
         self._size = size

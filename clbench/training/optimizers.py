@@ -1,8 +1,10 @@
 """Keeping the optimiser on the weights that are trained, and naming those that it does not hold."""
 
+import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from avalanche.benchmarks.utils import AvalancheDataset
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -49,8 +51,25 @@ def _mark_stepped(optimizer: Optimizer, *_: Any) -> None:
 register_optimizer_step_post_hook(_mark_stepped)
 
 
+class Adam(torch.optim.Adam):
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        if not set_to_none:
+            return super().zero_grad(set_to_none)
+        # Without torch's calls to its profiler and compiler, which take 3% of a step on cached features.
+        for weight in held_by(self):
+            weight.grad = None
+
+
 def held_by(optimizer: Optimizer) -> list[Tensor]:
     return [weight for group in optimizer.param_groups for weight in group["params"]]
+
+
+def _weights_in(module: Any) -> list[Any]:
+    """Several times faster than `parameters()`, which matters at every step."""
+    inner = [
+        weight for child in module._modules.values() if child is not None for weight in _weights_in(child)
+    ]
+    return [*module._parameters.values(), *inner]
 
 
 class Follower:
@@ -61,6 +80,9 @@ class Follower:
         self._in_model: dict[str, Tensor] = {}
         self._outside: list[Tensor] = []
         self._surveyed_task = -1
+        # What was seen at the latest look, and the weights that no optimiser held then.
+        self._seen: list[Any] = []
+        self._waiting: list[Tensor] = []
         self.watch()
 
     def watch(self) -> None:
@@ -80,6 +102,14 @@ class Follower:
         if optimizer is not strategy.optimizer:
             return
         strategy.tally.optimizer_steps += 1
+        seen, task = [*_weights_in(strategy.model), *held_by(optimizer)], strategy.clock.train_exp_counter
+        is_same = len(seen) == len(self._seen) and all(map(operator.is_, seen, self._seen))
+        if not is_same or task != self._surveyed_task or any(one.grad is not None for one in self._waiting):
+            self._follow(optimizer)
+            self._seen = [*_weights_in(strategy.model), *held_by(optimizer)]
+
+    def _follow(self, optimizer: Optimizer) -> None:
+        strategy = self._strategy
         held, now = set(held_by(optimizer)), dict(strategy.model.named_parameters())
         for name, weight in now.items():
             if (old := self._in_model.get(name, weight)) is not weight and weight not in held:
@@ -89,15 +119,11 @@ class Follower:
         if self._surveyed_task != strategy.clock.train_exp_counter:
             self._surveyed_task = strategy.clock.train_exp_counter
             self._outside = [weight for _, weight, is_copy in self.loose() if not is_copy]
-        waiting = [
-            weight
-            for weight in dict.fromkeys([*now.values(), *self._outside])
-            if weight not in held
-            and weight.grad is not None
-            and not {_LEFT_OUT, _STEPPED} & vars(weight).keys()
-        ]
-        if waiting:
-            free = {weight for _, weight, _ in self.loose()}
+        known = dict.fromkeys([*now.values(), *self._outside])
+        waiting = [one for one in known if one not in held and not {_LEFT_OUT, _STEPPED} & vars(one).keys()]
+        self._waiting = [weight for weight in waiting if weight.grad is None]
+        if len(self._waiting) < len(waiting):
+            free = {weight for _, weight, _ in self.loose() if weight.grad is not None}
             optimizer.param_groups[0]["params"] += [weight for weight in waiting if weight in free]
 
     def loose(self) -> list[tuple[str, Tensor, bool]]:

@@ -208,7 +208,7 @@ class Run:
         self, test: Task, name: str, start: int, after_batch: Callable[[], None]
     ) -> ScoredExperience:
         # A copy, because a method may write to its batches.
-        own = test.take(slice(None), name).cloned()
+        own = test.gather(torch.arange(len(test)), name)
         names = [task.name for task in self._stream]
         position = (
             names if name in names else self.setup.order if name in self.setup.order else [name]

@@ -22,7 +22,7 @@ from clbench.training.context import NEXT_CONTEXT, Context
 from clbench.training.declarations import KEYWORDS, declare, has_hook
 from clbench.training.graph import Graph
 from clbench.training.memory import Memory
-from clbench.training.optimizers import Follower, mark_plain
+from clbench.training.optimizers import Adam, Follower, mark_plain
 from clbench.training.plugin_rules import check_plugin, hooks_of
 from clbench.training.stream import Experience, Task
 
@@ -145,7 +145,7 @@ class Strategy(SupervisedTemplate):
 
     def build_optimizer(self) -> torch.optim.Optimizer | None:
         settings = self.settings
-        return torch.optim.Adam(self.model.parameters(), lr=settings.lr, eps=settings.adam_eps, fused=True)
+        return Adam(self.model.parameters(), lr=settings.lr, eps=settings.adam_eps, fused=True)
 
     def arrange_stream(self, tasks: list[Task]) -> list[Task]:
         """Receives the shuffled tasks in the run's order. Scores are taken after each one returned."""

@@ -30,14 +30,16 @@ class Task:
         return len(self.y)
 
     def take(self, rows: Tensor | slice, name: str | None = None) -> "Task":
-        taken = Task(name or self.name, self.x[rows], self.y[rows])
-        object.__setattr__(taken, "numbers", None if self.numbers is None else self.numbers[rows])
-        return taken
+        return self._with(self.x[rows], rows, name)
 
-    def cloned(self) -> "Task":
-        clone = Task(self.name, self.x.clone(), self.y.clone())
-        object.__setattr__(clone, "numbers", self.numbers)
-        return clone
+    def gather(self, rows: Tensor, name: str | None = None) -> "Task":
+        """A copy of the rows with these numbers, made several times faster than by `take`."""
+        return self._with(self.x.index_select(0, rows), rows, name)
+
+    def _with(self, x: Tensor, rows: Tensor | slice, name: str | None) -> "Task":
+        task = Task(name or self.name, x, self.y[rows])
+        object.__setattr__(task, "numbers", None if self.numbers is None else self.numbers[rows])
+        return task
 
     def numbered(self, first: int) -> "Task":
         object.__setattr__(self, "numbers", torch.arange(first, first + len(self)))
@@ -51,7 +53,7 @@ def numbers_of(task: Task) -> list[int]:
 def shuffled(task: Task, seed: int, *again: int) -> Task:
     """Depends on the seed and the task alone, so that every method and order sees the same stream."""
     generator = torch.Generator().manual_seed(derive_seed("shuffle", seed, task.name, *again))
-    return task.take(torch.randperm(len(task), generator=generator))
+    return task.gather(torch.randperm(len(task), generator=generator))
 
 
 def class_balanced(task: Task, rows_per_class: int) -> tuple[Task, list[int]]:
@@ -60,7 +62,7 @@ def class_balanced(task: Task, rows_per_class: int) -> tuple[Task, list[int]]:
     for label in task.y.unique():
         rows = task.y == label
         batch[rows] = torch.arange(int(rows.sum())) // rows_per_class
-    return task.take(batch.argsort(stable=True)), batch.bincount().tolist()
+    return task.gather(batch.argsort(stable=True)), batch.bincount().tolist()
 
 
 class Batches:
