@@ -17,12 +17,11 @@ from clbench.execution.training import start_run
 from clbench.records.record import Outcome
 from clbench.support.errors import InputError
 from clbench.support.files import digest
-from clbench.training.census import plain_tensors
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.context import context
 from clbench.training.data import Data, load_data
 from clbench.training.measures import Measure
-from clbench.training.optimizers import Follower
+from clbench.training.optimizers import Follower, origin_of
 from clbench.training.run import Run
 from clbench.training.snapshot import UnsavableError
 from clbench.training.soundness import weights_behind
@@ -101,7 +100,9 @@ class _WatchedRun(Run):
             # It learns without gradients, and has no use for the model's own layers.
             unmoved -= in_model
         # A pretrained encoder may have parts that no output depends on, such as a key's bias.
-        pretrained = set(plain_tensors(getattr(self.strategy.model, "encoder", None) or nn.Module()).values())
+        encoder = getattr(self.strategy.model, "encoder", None) or nn.Module()
+        modules = [module for module in encoder.modules() if origin_of(module).is_plain]
+        pretrained = {weight for module in modules for weight in module.parameters(recurse=False)}
         if any(weight.requires_grad and weight not in unmoved for weight in pretrained & weights.keys()):
             unmoved -= pretrained
         names = [name for weight, name in weights.items() if weight in unmoved]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from clbench.models.traffic import TRAFFIC, count_entry, count_return
+from clbench.models.traffic import TRAFFIC
 
 
 class Classifier(nn.Module):
@@ -22,8 +22,6 @@ class Classifier(nn.Module):
         self.hidden = nn.Linear(width, hidden_width) if hidden_width else None
         self.head = head
         self.bf16 = bf16
-        for place, layer in enumerate(layer for layer in (encoder, self.hidden, head) if layer is not None):
-            layer.register_forward_hook(count_return if place else count_entry)
 
     def encode(self, x: Tensor) -> Tensor:
         """The encoder's output."""
@@ -43,3 +41,8 @@ class Classifier(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.embed(x))
+
+
+def size_of(model: nn.Module) -> int:
+    """In bytes."""
+    return sum(tensor.nbytes for tensor in [*model.parameters(), *model.buffers()])

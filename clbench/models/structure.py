@@ -7,8 +7,6 @@ from torch import nn
 from torch.nn.modules import module as modules
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from clbench.models.traffic import count_entry, count_return
-
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _GLOBAL_HOOKS = [getattr(modules, f"_global{name}") for name in _HOOKS]
 _SCALARS = (bool, int, float, str, type(None))
@@ -16,11 +14,8 @@ _TRUSTED = ("torch.nn.modules.", "transformers.", "peft.")
 
 
 def has_hooks(*parts: nn.Module) -> bool:
-    """Whether calling one of these modules runs a hook of a method's."""
-    tables = [*_GLOBAL_HOOKS, *(vars(module)[name] for module in parts for name in _HOOKS)]
-    return any(
-        hook not in (count_entry, count_return) for table in tables if table for hook in table.values()
-    )
+    """Whether calling one of these modules runs a hook."""
+    return any(_GLOBAL_HOOKS) or any(vars(module)[name] for module in parts for name in _HOOKS)
 
 
 class Blueprint:

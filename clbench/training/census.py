@@ -10,17 +10,19 @@ from avalanche.benchmarks.utils import AvalancheDataset
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from clbench.models.classifier import size_of
 from clbench.training.context import context
 from clbench.training.data import Data
+from clbench.training.declarations import Declared
 from clbench.training.memory import Memory
-from clbench.training.optimizers import Follower, Origin, origin_of
+from clbench.training.optimizers import Follower, Origin
 from clbench.training.snapshot import span_of
 from clbench.training.strategy import Strategy, Tally
 from clbench.training.stream import Experience
 
 _NUMBER_BYTES = 8
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
-_WHOLES = (Optimizer, Memory, AvalancheDataset, Experience, Follower, Origin, Tally)
+_WHOLES = (Optimizer, Memory, AvalancheDataset, Experience, Follower, Origin, Tally, Declared)
 
 
 class Census(NamedTuple):
@@ -30,7 +32,8 @@ class Census(NamedTuple):
 
 
 def take_census(strategy: Strategy, data: Data) -> Census:
-    plain = plain_tensors(strategy.model)
+    in_model = {id(tensor): tensor for tensor in [*strategy.model.parameters(), *strategy.model.buffers()]}
+    plain, adam_bytes = context(strategy).plain_size, 0
     outside: set[int] = set()
     spans: list[tuple[int, int]] = []
     total = 0
@@ -61,12 +64,15 @@ def take_census(strategy: Strategy, data: Data) -> Census:
                 if is_library or key in _MODULE_TABLES or (is_torch and isinstance(value, tuple))
             )
         if isinstance(thing, Tensor | np.ndarray):
-            if id(thing) not in plain and getattr(thing, "dtype", None) != np.dtype(object):
+            if id(thing) not in in_model and getattr(thing, "dtype", None) != np.dtype(object):
                 count(thing)
         elif isinstance(thing, Optimizer):
             for weight, state in thing.state.items():
-                if not (id(weight) in plain and thing is strategy.optimizer):
-                    spans += [span_of(value) for value in state.values() if isinstance(value, Tensor)]
+                arrays = [value for value in state.values() if isinstance(value, Tensor)]
+                if id(weight) in in_model and thing is strategy.optimizer:
+                    adam_bytes += sum(array.nbytes for array in arrays if array.ndim)
+                else:
+                    spans += map(span_of, arrays)
         elif isinstance(thing, AvalancheDataset):
             # Not entered: a small subset refers to the whole task that it was taken from.
             for row in range(len(thing)):
@@ -85,20 +91,12 @@ def take_census(strategy: Strategy, data: Data) -> Census:
         elif isinstance(thing, _CONTAINERS):
             total += sum(map(_plain_bytes, [*thing, *thing.values()] if isinstance(thing, dict) else thing))
     total += _example_bytes(outside, data)
-    return Census(len(outside), total + _covered(spans, plain.values()))
+    # A layer that takes another's place costs only what it adds.
+    total += max(size_of(strategy.model) - plain, 0) + max(adam_bytes - 2 * plain, 0)
+    return Census(len(outside), total + _covered(spans, in_model.values()))
 
 
 _MODULE_TABLES = frozenset(vars(nn.Module()))
-
-
-def plain_tensors(model: nn.Module) -> dict[int, Tensor]:
-    """Those of the model that the harness built, or of a copy that has taken its place."""
-    by_place: dict[str | None, list[Tensor | None]] = {}
-    for module in model.modules():
-        origin = origin_of(module)
-        tensors = [(module._parameters | module._buffers).get(name) for name in origin.tensors]
-        by_place.setdefault(origin.place, tensors)
-    return {id(tensor): tensor for tensors in by_place.values() for tensor in tensors if tensor is not None}
 
 
 def _as_tensor(array: Any) -> Tensor:

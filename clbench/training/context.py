@@ -30,6 +30,8 @@ class CurrentTask(NamedTuple):
 
 class Context:
     graph: "Graph"
+    # The bytes of the model as the harness built it.
+    plain_size: int
 
     def __init__(
         self,

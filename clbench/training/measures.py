@@ -64,10 +64,10 @@ class TaskAware(Measure):
     def after_final_scores(self, run: "Run", task: str, scores: Tensor, labels: Tensor) -> None:
         classes = torch.tensor(run.classes[task])
         right, total = self.counts.get(task, (0, 0))
-        self.counts[task] = (
-            right + int((classes[scores[:, classes].argmax(1)] == labels).sum()),
-            total + len(labels),
-        )
+        best, choices = scores[:, classes].double().max(1)
+        # A method that rules out all of a task's classes has not chosen the first.
+        is_right = (classes[choices] == labels) & (best > -torch.inf)
+        self.counts[task] = right + int(is_right.sum()), total + len(labels)
         rights, totals = zip(*self.counts.values(), strict=True)
         shares = [right / total for right, total in self.counts.values()]
         self.value = 100 * (sum(rights) / sum(totals) if run.setup.is_split else fmean(shares))
@@ -84,18 +84,21 @@ class StateBytes(Measure):
 
 
 class RowsForward(Measure):
-    """Examples through the model or a copy of it, in training."""
+    """Examples through the model or another network, in training."""
 
     name, direction = "rows_forward", "forward"
-    value = 0
+    count = 0
 
     def before_task(self, run: "Run") -> None:
-        setattr(TRAFFIC, self.direction, self.value)
+        setattr(TRAFFIC, self.direction, self.count)
 
     def after_step(self, run: "Run") -> None:
-        self.value = getattr(TRAFFIC, self.direction)
+        self.count = getattr(TRAFFIC, self.direction)
 
-    after_task = after_step
+    def after_task(self, run: "Run") -> None:
+        self.after_step(run)
+        # Steps without any pass were taken on bare tensors, which cannot be counted.
+        self.value = self.count or (None if run.strategy.tally.optimizer_steps else 0)
 
 
 class RowsBackward(RowsForward):

@@ -129,7 +129,12 @@ class MetaStrategy(Strategy):
             if self.support_embeddings is not None and _adapts_a_plain_head(self):
                 self._adapted = self._adapt_head(self.support_embeddings, y, sizes)
                 return
-        self._adapted = self._adapt_all(on_host(x), y, sizes)
+        if self.support_embeddings is not None and _adapts_the_last_layer(self):
+            # As in the closed form, steps on the head alone are no pass through the model.
+            with TRAFFIC.unwatched():
+                self._adapted = _descend(self, "head.", self.support_embeddings, y, sizes)
+        else:
+            self._adapted = _descend(self, "", on_host(x), y, sizes)
 
     def _adapt_head(self, embeddings: Tensor, y: Tensor, sizes: list[int]) -> dict[str, Tensor]:
         """SGD in closed form: cross-entropy's gradient at the logits is softmax minus one-hot."""
@@ -142,18 +147,22 @@ class MetaStrategy(Strategy):
             bias.add_(error.sum(0), alpha=step)
         return {"head.weight": weight, "head.bias": bias}
 
-    @torch.enable_grad()
-    def _adapt_all(self, x: Tensor, y: Tensor, sizes: list[int]) -> dict[str, Tensor]:
-        fixed = {name: weight.detach() for name, weight in self.model.named_parameters()}
-        copy = {name: fixed[name].clone().requires_grad_() for name in _inner_names(self)}
-        for rows, labels in zip(x.split(sizes), y.split(sizes), strict=True):
-            logits = functional_call(self.model, fixed | copy, (to_device(rows, self.device),))
-            loss = functional.cross_entropy(logits, labels)
-            gradients = torch.autograd.grad(loss, list(copy.values()), materialize_grads=True)
-            with torch.no_grad():
-                for weight, gradient in zip(copy.values(), gradients, strict=True):
-                    weight.sub_(gradient, alpha=self.settings.inner_lr)
-        return {name: weight.detach() for name, weight in copy.items()}
+
+@torch.enable_grad()
+def _descend(strategy: MetaStrategy, part: str, x: Tensor, y: Tensor, sizes: list[int]) -> dict[str, Tensor]:
+    """The inner steps by autograd, on the part of the model whose names start with `part`."""
+    module = strategy.model.get_submodule(part.removesuffix("."))
+    fixed = {name: weight.detach() for name, weight in module.named_parameters()}
+    names = [name.removeprefix(part) for name in _inner_names(strategy)]
+    copy = {name: fixed[name].clone().requires_grad_() for name in names}
+    for rows, labels in zip(x.split(sizes), y.split(sizes), strict=True):
+        logits = functional_call(module, fixed | copy, (to_device(rows, strategy.device),))
+        loss = functional.cross_entropy(logits, labels)
+        gradients = torch.autograd.grad(loss, list(copy.values()), materialize_grads=True)
+        with torch.no_grad():
+            for weight, gradient in zip(copy.values(), gradients, strict=True):
+                weight.sub_(gradient, alpha=strategy.settings.inner_lr)
+    return {part + name: weight.detach() for name, weight in copy.items()}
 
 
 def _offer_new(strategy: MetaStrategy, batches: list[Batch]) -> None:
@@ -167,17 +176,24 @@ def _offer_new(strategy: MetaStrategy, batches: list[Batch]) -> None:
 _CLASSIFIER_FORWARD, _LINEAR_FORWARD = Classifier.forward, nn.Linear.forward
 
 
-def _adapts_a_plain_head(strategy: MetaStrategy) -> bool:
-    """Whether the logits are known to be one affine map of the embedding, which has a closed form."""
-    model = strategy.model
+def _adapts_the_last_layer(strategy: MetaStrategy) -> bool:
+    """Whether the logits are known to be `head(embed(x))`, and only the head adapts."""
     return (
         strategy.adapts == "head"
         and not has_hook(type(strategy), "inner_weights")
-        and getattr(model.forward, "__func__", None) is _CLASSIFIER_FORWARD
-        and type(model.head) is nn.Linear
-        and getattr(model.head.forward, "__func__", None) is _LINEAR_FORWARD
-        and model.head.bias is not None
-        and not has_hooks(model, model.head)
+        and getattr(strategy.model.forward, "__func__", None) is _CLASSIFIER_FORWARD
+        and not has_hooks(strategy.model)
+    )
+
+
+def _adapts_a_plain_head(strategy: MetaStrategy) -> bool:
+    """Whether that head is one affine map, whose steps have a closed form."""
+    return (
+        _adapts_the_last_layer(strategy)
+        and type(head := strategy.model.head) is nn.Linear
+        and getattr(head.forward, "__func__", None) is _LINEAR_FORWARD
+        and head.bias is not None
+        and not has_hooks(head)
     )
 
 

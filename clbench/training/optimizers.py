@@ -22,9 +22,8 @@ _ORIGIN, _LEFT_OUT, _STEPPED, _FOLLOWED = (
 class Origin:
     """Tells a module from its deep copies. A copy is usually a teacher, which must not train."""
 
-    # Its name in the plain model, and the names of its own tensors there.
-    place: str | None = None
-    tensors: tuple[str, ...] = ()
+    # Whether the harness built it.
+    is_plain: bool = False
     is_copy: bool = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Origin":
@@ -32,8 +31,8 @@ class Origin:
 
 
 def mark_plain(model: nn.Module) -> None:
-    for place, module in model.named_modules():
-        setattr(module, _ORIGIN, Origin(place, (*module._parameters, *module._buffers)))
+    for module in model.modules():
+        setattr(module, _ORIGIN, Origin(is_plain=True))
 
 
 def origin_of(module: nn.Module) -> Origin:
@@ -118,6 +117,7 @@ class Follower:
         self._in_model = now
         if self._surveyed_task != strategy.clock.train_exp_counter:
             self._surveyed_task = strategy.clock.train_exp_counter
+            self._mark_teachers()
             self._outside = [weight for _, weight, is_copy in self.loose() if not is_copy]
         known = dict.fromkeys([*now.values(), *self._outside])
         waiting = [one for one in known if one not in held and not {_LEFT_OUT, _STEPPED} & vars(one).keys()]
@@ -126,11 +126,25 @@ class Follower:
             free = {weight for _, weight, _ in self.loose() if weight.grad is not None}
             optimizer.param_groups[0]["params"] += [weight for weight in waiting if weight in free]
 
-    def loose(self) -> list[tuple[str, Tensor, bool]]:
-        """The trainable weights that no optimiser holds: the name, the weight, and whether it is a copy's."""
-        found = list(
+    def _mark_teachers(self) -> None:
+        """Modules outside the model that are in eval mode, or have been given its weights."""
+        inside, originals = set(self._strategy.model.modules()), self._in_model.values()
+        for _, thing in self._walk():
+            if isinstance(thing, nn.Module) and thing not in inside:
+                own = thing.parameters(recurse=False)
+                if not thing.training or any(
+                    _has_the_values_of(one, other) for one in own for other in originals
+                ):
+                    origin_of(thing).is_copy = True
+
+    def _walk(self) -> list[tuple[str, Any]]:
+        return list(
             context(self._strategy).graph.walk(opaque=(Tensor, Optimizer, AvalancheDataset, Follower))
         )
+
+    def loose(self) -> list[tuple[str, Tensor, bool]]:
+        """The trainable weights that no optimiser holds, each with its name and whether it is a teacher."""
+        found = self._walk()
         held = {weight for _, thing in found if isinstance(thing, Optimizer) for weight in held_by(thing)}
         copies = {
             weight
@@ -166,6 +180,16 @@ class Follower:
             f"{stray[0][0]}{more} gradients that no optimiser uses. To train it, call "
             "self.optimizer.add_param_group(); to keep it fixed, call requires_grad_(False)"
         )
+
+
+def _has_the_values_of(weight: Tensor, original: Tensor) -> bool:
+    """As a teacher does that was filled by `load_state_dict`. Two constant tensors are equal by chance."""
+    is_alike = (weight.shape, weight.dtype, weight.device) == (
+        original.shape,
+        original.dtype,
+        original.device,
+    )
+    return is_alike and torch.equal(weight, original) and len(weight.detach().unique()) > 1
 
 
 def _swap(optimizer: Optimizer, old: Tensor, new: Tensor, kept: bool) -> None:

@@ -12,6 +12,7 @@ from torch import nn
 
 from clbench.models.chunks import Limits
 from clbench.models.classifier import Classifier
+from clbench.models.traffic import TRAFFIC
 from clbench.records.settings import Settings, Value
 from clbench.training.context import NEXT_CONTEXT, Context
 from clbench.training.data import Data
@@ -50,6 +51,7 @@ def build_strategy(
         encoder = copy.deepcopy(load_encoder(setup.encoder_folder, setup.pooling))
         encoder.limits, width = limits or Limits.default(device), encoder.width
     model = build_model(encoder, width, method.hidden_layer, setup)
+    TRAFFIC.watch(width if settings.frozen else None)
     NEXT_CONTEXT.set(Context(data, setup.encoder_folder, settings.support_batches + 1, code))
     return method(model=model, settings=settings, options=setup.options, device=device, loggers=loggers)
 

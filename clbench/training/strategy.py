@@ -13,7 +13,7 @@ from avalanche.training.utils import trigger_plugins
 from torch import Tensor, nn
 from torch.nn import functional
 
-from clbench.models.classifier import Classifier
+from clbench.models.classifier import Classifier, size_of
 from clbench.models.tokens import on_host, to_device
 from clbench.records.settings import Settings
 from clbench.support.errors import InputError, unknown
@@ -98,6 +98,7 @@ class Strategy(SupervisedTemplate):
         NEXT_CONTEXT.set(None)
         self._clbench_context.graph = Graph(self, self._clbench_context.code)
         self.device = device
+        self._clbench_context.plain_size = size_of(model)
         mark_plain(model)
         if has_hook(type(self), "build_model"):
             model = self.build_model(model)

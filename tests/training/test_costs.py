@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 import torch
 from avalanche.training.plugins import LwFPlugin, ReplayPlugin
+from torch import nn
 
-from clbench import Strategy
+import clbench
+from clbench import MetaStrategy, Strategy
 from clbench.models.traffic import Traffic
 from tests.helpers.runs import make_data, trained, weights
 from tests.training.test_own_models import Gated
@@ -94,7 +96,70 @@ def test_task_aware_accuracy_lets_only_the_tasks_classes_compete():
 def test_measuring_changes_no_score(method, monkeypatch):
     measured = trained(method)
     monkeypatch.setattr("clbench.training.run.MEASURES", [])
-    monkeypatch.setattr(Traffic, "leaves", lambda *_: None)
+    monkeypatch.setattr(Traffic, "watch", lambda *_: None)
+    monkeypatch.setattr(nn.Module, "__call__", nn.Module._wrapped_call_impl)
     plain = trained(method)
     assert (plain.outcome().measures, plain.outcome().accuracy) == ({}, measured.outcome().accuracy)
     assert torch.equal(weights(plain.strategy.model), weights(measured.strategy.model))
+
+
+class OwnPooling(nn.Module):
+    def __init__(self, transformer):
+        super().__init__()
+        self.transformer = transformer
+
+    def forward(self, x):
+        return self.transformer(input_ids=x.clamp(min=0)).last_hidden_state[:, 1, :9]
+
+
+def with_layers(**layers):
+    def build(model):
+        for name, layer in layers.items():
+            setattr(model, name, layer)
+        return model
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("template", "build", "costs"),
+    [
+        (Strategy, with_layers(hidden=nn.Linear(16, 12)), [0, 600, 600]),
+        (Strategy, with_layers(hidden=None, head=nn.Linear(16, 9)), [0, 600, 600]),
+        (Strategy, lambda model: nn.Sequential(nn.Linear(16, 9)), [0, 600, 600]),
+        # 12 more weights, with Adam's two averages of each.
+        (Strategy, with_layers(hidden=nn.Sequential(nn.Linear(16, 12), nn.PReLU(12))), [3 * 48, 600, 600]),
+        (MetaStrategy, with_layers(head=nn.Sequential(nn.Linear(12, 9))), [0, 600, 100]),
+        (Strategy, lambda model: OwnPooling(model.encoder.transformer), [0, 600, 600]),
+    ],
+    ids=["another layer", "a probe", "another model", "a larger model", "another head", "own pooling"],
+)
+def test_the_costs_follow_a_changed_model(template, build, costs, toy_encoder, request):
+    class Changed(template):
+        @clbench.hook
+        def build_model(self, model):
+            return build(model)
+
+    encoder = toy_encoder if "pooling" in request.node.name else None
+    measures = trained(Changed, encoder=encoder).outcome().measures
+    assert [measures[name] for name in ("state_bytes", "rows_forward", "rows_backward")] == costs
+
+
+def test_passes_that_cannot_be_seen_are_unknown_and_not_zero():
+    class Bare(Strategy):
+        def make_state(self):
+            self.weight = nn.Parameter(torch.zeros(16, 9))
+
+        def forward(self):
+            return self.predict(self.mb_x)
+
+        def predict(self, x):
+            return x @ self.weight
+
+    measures = trained(Bare).outcome().measures
+    assert (measures["rows_forward"], measures["rows_backward"]) == (None, None)
+
+
+def test_a_task_whose_classes_are_all_ruled_out_scores_nothing():
+    rules_out = type("Method", (Strategy,), {"predict": lambda _, x: torch.eye(9)[[5] * len(x)].log()})
+    assert trained(rules_out).outcome().measures["task_aware"] == pytest.approx(25 / 3)

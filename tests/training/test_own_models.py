@@ -241,3 +241,22 @@ def test_several_passes_store_each_example_once(method, stored):
     size = {"memory_size": "unlimited"} if method == "der++" else {}
     x = trained(method, epochs=3, **size).strategy.memory.peek()[0]
     assert len(x) == len(x.unique(dim=0)) == stored
+
+
+@pytest.mark.parametrize("sign", ["loaded", "eval"])
+def test_a_teacher_that_is_no_deep_copy_stays_fixed_too(sign):
+    class Taught(Strategy):
+        def make_state(self):
+            self.teacher = nn.Linear(16, 12)
+            if sign == "loaded":
+                self.teacher.load_state_dict(self.model.hidden.state_dict())
+            else:
+                self.teacher.eval()
+
+        def criterion(self):
+            return (
+                super().criterion() + (self.teacher(self.mb_x) - self.model.embed(self.mb_x)).square().mean()
+            )
+
+    has_moved, (warning,) = moved(Taught, lambda strategy: strategy.teacher)
+    assert (has_moved, warning.split()[0]) == (False, "self.teacher.weight")
