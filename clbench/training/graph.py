@@ -17,6 +17,7 @@ import torch
 from avalanche.training.plugins import EvaluationPlugin
 from torch import Tensor
 
+from clbench.models.chunks import Limits
 from clbench.models.structure import Blueprint
 from clbench.models.tokens import HOST_COPY
 from clbench.records.settings import Settings
@@ -27,7 +28,7 @@ PLAIN = (type(None), bool, int, float, str, bytes)
 _CONSTANTS = (enum.Enum, PurePath, torch.device, torch.dtype, Settings, re.Pattern, range, complex)
 _CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
 # Nothing in these can change a result.
-_SERVICES = (EvaluationPlugin, logging.Logger, Blueprint, Context)
+_SERVICES = (EvaluationPlugin, logging.Logger, Limits, Blueprint, Context)
 _TENSOR_PARTS = ("requires_grad", "grad", "_backward_hooks", "_post_accumulate_grad_hooks")
 
 

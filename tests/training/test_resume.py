@@ -8,6 +8,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from clbench import Strategy
+from clbench.models.chunks import Limits
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.snapshot import UnsavableError
 from tests.helpers.commands import BUILT_IN
@@ -204,3 +205,11 @@ def test_a_checkpoint_never_unpickles_objects(capsys):
     assert Checkpoint(PATH, "the run").load() is None
     assert not Path("unpickled").exists()
     assert "run.pt is damaged" in capsys.readouterr().err
+
+
+def test_a_run_that_resumes_in_smaller_chunks_keeps_them(toy_encoder):
+    with pytest.raises(Interrupted):
+        trained("naive", encoder=toy_encoder, checkpoint=StopsAfterSaving(2))
+    run = make_run("naive", encoder=toy_encoder, limits=Limits(300, 0))
+    run.restore(torch.load(PATH))
+    assert run.strategy.model.encoder.limits == Limits(300, 0)
