@@ -22,7 +22,7 @@ _DESCRIPTIONS = [
     "sentencepiece.bpe.model",
 ]
 # Where a sentence-transformers model says how it pools.
-_POOLING = "*_Pooling/config.json"
+_POOLING = "1_Pooling/config.json"
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
 
 
@@ -72,17 +72,18 @@ def fetch_weights(encoder: str) -> Weights:
 
 
 def pooling_file(folder: Path) -> Path | None:
-    return next(folder.glob(_POOLING), None)
+    return folder / _POOLING if (folder / _POOLING).is_file() else None
 
 
 def fetch_pooling_file(encoder: str, weights: Weights) -> None:
     """Asks the Hub once for each model, since another client may have left the file out of the cache."""
 
     def fetch() -> bool:
-        from huggingface_hub import constants, snapshot_download
+        from huggingface_hub import constants, hf_hub_download, list_repo_files
 
         require_reachable(f"{constants.ENDPOINT}/api/models/{encoder}")
-        snapshot_download(encoder, revision=weights.folder.name, allow_patterns=_POOLING)
+        if _POOLING in list_repo_files(encoder, revision=weights.folder.name):
+            hf_hub_download(encoder, _POOLING, revision=weights.folder.name)
         return True
 
     if Path(encoder).is_dir() or pooling_file(weights.folder):

@@ -13,7 +13,6 @@ from torch.optim import Optimizer
 from clbench.models.classifier import size_of
 from clbench.training.context import context
 from clbench.training.data import Data
-from clbench.training.declarations import Declared
 from clbench.training.memory import Memory
 from clbench.training.optimizers import Follower, Origin
 from clbench.training.snapshot import span_of
@@ -22,7 +21,7 @@ from clbench.training.stream import Experience
 
 _NUMBER_BYTES = 8
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
-_WHOLES = (Optimizer, Memory, AvalancheDataset, Experience, Follower, Origin, Tally, Declared)
+_WHOLES = (Optimizer, Memory, AvalancheDataset, Experience, Follower, Origin, Tally)
 
 
 class Census(NamedTuple):

@@ -23,12 +23,13 @@ from clbench.models.tokens import HOST_COPY
 from clbench.records.settings import Settings
 from clbench.training.attributes import Passing, Transient, marked
 from clbench.training.context import Context
+from clbench.training.declarations import Declared
 
 PLAIN = (type(None), bool, int, float, str, bytes)
 _CONSTANTS = (enum.Enum, PurePath, torch.device, torch.dtype, Settings, re.Pattern, range, complex)
 _CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
 # Nothing in these can change a result.
-_SERVICES = (EvaluationPlugin, logging.Logger, Limits, Blueprint, Context)
+_SERVICES = (EvaluationPlugin, logging.Logger, Limits, Declared, Blueprint, Context)
 _TENSOR_PARTS = ("requires_grad", "grad", "_backward_hooks", "_post_accumulate_grad_hooks")
 
 

@@ -34,6 +34,7 @@ def test_every_order_is_scored_on_all_test_examples():
     assert done.stderr.count("Computing features, once (rows): 0/") <= 1
     rows = exported()
     assert len(rows) == 2 * 6 * 2
+    assert {row["state_bytes"] for row in rows if row["method"] == "naive"} == {"0"}
     slda = [row for row in rows if row["method"] == "slda"]
     assert [float(row["average"]) for row in slda] == pytest.approx([100 * 56 / 60] * 12)
     assert len({(row["acc_task1"], row["acc_task2"], row["acc_task3"]) for row in slda}) > 2

@@ -178,10 +178,11 @@ def test_a_record_of_a_newer_format_is_explained_and_kept(results):
         ),
     ],
 )
-def test_bad_input_is_refused_before_any_training(command, message):
+def test_bad_input_is_refused_before_any_training(command, message, monkeypatch):
     write_csv(write_zhang() / "ag_news_csv/train.csv", [[1, "a", "b"], [9, "a", "b"]])
     # With --data, so that nothing could be downloaded.
-    done = clbench(command, status=2, CLBENCH_DATA="data")
+    monkeypatch.setenv("CLBENCH_DATA", "data")
+    done = clbench(command, status=2)
     assert message in done.stderr.partition("error: ")[2]
     assert len(done.stderr.splitlines()) <= 3
     assert not Path("results").exists()

@@ -180,7 +180,9 @@ def test_each_check_can_fail():
     "then", ["import far", "import far; sys.path.pop(0)", "def later():\n    import far"]
 )
 def test_a_helper_on_a_changed_path_is_part_of_the_code(then, describe):
-    method_file("methods/near.py", 'name = "near"', f"import sys; sys.path.insert(0, 'lib')\n{then}")
+    method_file(
+        "methods/near.py", 'name = "near"', f"import sys; sys.path.insert(0, '{Path.cwd()}/lib')\n{then}"
+    )
     hashes = set()
     for value in (1, 2):
         write("lib/far.py", f"SCALE = {value}")

@@ -108,7 +108,7 @@ def test_an_order_scores_the_same_alone_and_beside_one_that_starts_alike():
     assert losses("alone").items() < losses("together").items()
 
 
-def test_a_resumed_run_equals_a_whole_one_or_starts_again_and_says_why():
+def test_a_resumed_run_equals_a_whole_one_or_starts_again_and_says_why(monkeypatch):
     stop = """
     import os, signal
     from clbench import Strategy
@@ -124,7 +124,10 @@ def test_a_resumed_run_equals_a_whole_one_or_starts_again_and_says_why():
     write("methods/hiding.py", textwrap.dedent(HIDDEN_STATE) + textwrap.dedent(stop))
     options = f"run {SMALL_DEMO} --seeds 0 --orders 1 --methods {HIDING}"
     clbench(f"{options} --results whole")
-    clbench(options, status=1, DIE="1", CLBENCH_CHECKPOINT_SECONDS="0")
+    with monkeypatch.context() as patch:
+        patch.setenv("DIE", "1")
+        patch.setenv("CLBENCH_CHECKPOINT_SECONDS", "0")
+        clbench(options, status=1)
     said = clbench(options).stderr
     assert re.findall(r"(\S+), order 1, seed 0 resumes", said) == ["on-the-model", "in-the-module"]
     assert (

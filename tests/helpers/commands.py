@@ -10,6 +10,8 @@ import textwrap
 import time
 from pathlib import Path
 
+from tests.helpers.warm_start import run_warm
+
 CHECKOUT = Path(__file__).parents[2]
 CLBENCH = [sys.executable, "-m", "clbench"]
 SMALL_DEMO = "--benchmark demo --set train_size=250 --set test_size=250"
@@ -21,13 +23,13 @@ def clbench(command, *more, status=0, **environment):
     if command.startswith(("run", "tables", "check")) and "--jobs" not in command:
         # A second worker would take longer to start than these runs take to train.
         more = (*more, "--jobs", 1)
-    done = subprocess.run(
-        [*CLBENCH, *command.split(), *map(str, more)],
-        capture_output=True,
-        text=True,
-        env=os.environ | environment,
-        timeout=900,
-    )
+    arguments = [*command.split(), *map(str, more)]
+    if environment or "PYTHONPATH" in os.environ or "slurm" in arguments:
+        done = subprocess.run(
+            [*CLBENCH, *arguments], capture_output=True, text=True, env=os.environ | environment, timeout=900
+        )
+    else:
+        done = run_warm(arguments)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
