@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from clbench.cli.options import MOST_TRIALS, TUNING_SEEDS, Methods, Orders, Seeds, with_shared_options
+from clbench.cli.options import MOST_TRIALS, TUNING_SEEDS, Methods, Seeds, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.execution.sweep import Execution
@@ -18,7 +18,9 @@ def tune(
     trials: Annotated[
         int, Option(min=1, max=MOST_TRIALS, metavar="N", help="For each method. The first is its defaults.")
     ] = 12,
-    orders: Orders = None,
+    orders: Annotated[
+        str | None, Option(metavar="LIST", help="All by default, or 1-3 of a class split.")
+    ] = None,
     seeds: Seeds = TUNING_SEEDS,
 ) -> None:
     """Give every method the same search on validation data, and write the winners for --tuned."""

@@ -15,6 +15,9 @@ from clbench.support.console import say, warn
 from clbench.support.errors import InputError, SweepError
 from clbench.support.files import atomic
 
+# Its orders are random assignments of the same examples, so a few stand for all.
+_ORDERS_OF_A_SPLIT = 3
+
 
 def tune(
     request: Request, execution: Execution, count: int, orders: Numbers | None, seeds: Numbers
@@ -22,7 +25,10 @@ def tune(
     """Gives the table of winners, or None if the trials were left to a cluster."""
     with open_sweep(replace(request, validation=True, tuned=False), execution, trains=True) as sweep:
         experiment, folder = sweep.experiment, sweep.experiment.store.folder
-        planned = _plan(experiment, count, experiment.orders(orders), parse_seeds(seeds))
+        chosen = experiment.orders(orders)
+        if orders is None and experiment.facts.is_split:
+            chosen = chosen[:_ORDERS_OF_A_SPLIT]
+        planned = _plan(experiment, count, chosen, parse_seeds(seeds))
         summary = sweep.train([run for trials in planned for run in trials.wanted()])
         if summary.submitted:
             say(f"When the jobs have finished, the same command writes {TUNED_FILE}.")

@@ -41,3 +41,5 @@ def test_every_order_is_scored_on_all_test_examples():
     assert re.search(r"SLDA +\| +\*\*93\.33", done.stdout)
     for record in map(read_record, record_files()):
         assert [sum(counts) for counts in zip(*record.rows.values(), strict=True)] == [12 * 28, 60]
+    clbench("tune --benchmark things.toml --methods slda --trials 2")
+    assert {row["order"] for row in exported("--validation") if row["split"] == "validation"} == set("123")

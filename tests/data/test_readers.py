@@ -130,7 +130,7 @@ def test_stray_quotes_in_a_tsv_join_no_rows():
             "body,topic\n" + "".join(f"a,{n}\n" for n in range(20)),
             "20 rows have 20 different labels",
         ),
-        ("a.csv.gz", gzip.compress(b"body,topic\na,b\n")[:-6], "cut short"),
+        ("a.csv.gz", gzip.compress(b"body,topic\na,b\n", mtime=0)[:-6], "cut short"),
         ("a.jsonl", '{"body": "a", "topic": 1}\n{"body": ', "a.jsonl, line 2: not valid JSON"),
         ("a.json", '[\n{"body": "a", "topic": 1},\n{"body": "b"}]', "a.json, line 3: no column 'topic'"),
         ("a.json", '[{"body": "a", "topic": [1, 2]}]', "line 1: 'topic' holds a list"),

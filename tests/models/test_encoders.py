@@ -37,7 +37,7 @@ def output_and_gradient(encode, model):
 @pytest.mark.parametrize("profile", PROFILES)
 def test_real_weights_match_hugging_face(profile):
     folder, mean_pooled = folder_of(profile), profile == "quick"
-    theirs = transformers.AutoModel.from_pretrained(folder).eval()
+    theirs = transformers.AutoModel.from_pretrained(folder, add_pooling_layer=not mean_pooled).eval()
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     inputs = tokenizer(TEXTS, truncation=True, max_length=200, padding=True, return_tensors="pt")
 
