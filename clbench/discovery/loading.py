@@ -58,7 +58,8 @@ def with_added_roots(source: Source) -> Source:
 
 def _is_a_loaded_package(folder: Path) -> bool:
     packages = [module for name, module in sys.modules.items() if name.rpartition(".")[2] == folder.name]
-    return str(folder) not in sys.path and any(hasattr(module, "__path__") for module in packages)
+    places = [Path(place).resolve() for module in packages for place in getattr(module, "__path__", ())]
+    return str(folder) not in sys.path and folder in places
 
 
 def unhashed_helpers(source: Source) -> list[str]:
