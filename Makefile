@@ -11,14 +11,14 @@ ON_DATA := $(if $(DATA),--data "$(DATA)")
 OPTIONS := $(if $(PROFILE),--profile $(PROFILE)) $(if $(METHODS),--methods $(METHODS)) $(ARGS)
 TABLES := table1 table2 table3 table4 table5 table6 table8 table9
 
-.PHONY: help install demo tables $(TABLES) leaderboard report test test-slurm lint check check-real
+.PHONY: help install demo tables $(TABLES) leaderboard report test test-gpu test-slurm lint check check-real
 
 help:
 	@echo "make demo        all six tables on synthetic text"
 	@echo "make table1      Table 1 on real data; also table2 ... table6, table8, table9, tables"
 	@echo "make leaderboard tune every method alike, train it, and rank it"
 	@echo "make report      every table, statistic and figure as one page"
-	@echo "make test        the tests; also lint, test-slurm"
+	@echo "make test        the tests; also lint, test-gpu, test-slurm"
 	@echo "make check       retrain published demo runs and compare; check-real does so on real data"
 
 install: $(READY)
@@ -45,6 +45,10 @@ report: tables
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-gpu: $(READY)
+	CLBENCH_NEEDS_GPU=1 $(BIN)/python -m pytest --numprocesses 4 tests/models/test_gpu.py
+	$(BIN)/clbench bench --profile paper --device cuda --project $(ON_DATA) $(ARGS)
 
 test-slurm: $(READY)
 	tests/execution/with-cluster $(BIN)/python -m pytest -m slurm tests/execution/test_slurm.py $(ARGS)

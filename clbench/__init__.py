@@ -1,7 +1,11 @@
 """A benchmark harness for continual learning on text."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+if sys.platform == "win32":
+    sys.exit("clbench does not run on Windows itself; install it in WSL.")
 
 if TYPE_CHECKING:
     from clbench.api import load_results, run

@@ -15,7 +15,7 @@ from clbench.reports.export import columns_of, run_row
 
 
 def run(
-    methods: str | Sequence[str] = "all",
+    methods: str | Sequence[str] | None = None,
     orders: str | int | Iterable[int] | None = None,
     seeds: str | int | Iterable[int] = DEFAULT_SEEDS,
     *,

@@ -38,7 +38,14 @@ Set = Annotated[
 ]
 MethodsDir = Annotated[list[Path] | None, Option(metavar="DIR", help="Another folder of methods.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, or several such as cuda:0,cuda:1.")]
-Methods = Annotated[str, Option(metavar="NAMES", help="all, paper (its eight), or names with commas.")]
+Methods = Annotated[
+    str | None,
+    Option(
+        metavar="NAMES",
+        help="all, paper (its eight), or names with commas. Only a leaderboard, `tune` and `check` take "
+        "the extra methods unasked.",
+    ),
+]
 Orders = Annotated[str | None, Option(metavar="LIST", help="Such as 1-6 or 1,3. All by default.")]
 Seeds = Annotated[str, Option(metavar="LIST", help="Such as 0-4 or 0,2.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Runs at a time. One a core by default.")]

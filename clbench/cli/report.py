@@ -16,7 +16,7 @@ def report(
     output: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write. Beside the records by default.")
     ] = None,
-    methods: Methods = "all",
+    methods: Methods = None,
     orders: Orders = None,
     seeds: TableSeeds = None,
     tuned: Tuned = False,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def run(
     request: "Request",
     execution: "Execution",
-    methods: Methods = "all",
+    methods: Methods = None,
     orders: Orders = None,
     seeds: Seeds = "0-4",
     validation: Validation = False,

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 @with_shared_options
 def status(
     request: "Request",
-    methods: Methods = "all",
+    methods: Methods = None,
     orders: Orders = None,
     seeds: Seeds = "0-4",
     validation: Validation = False,

@@ -39,7 +39,7 @@ def tables(
         str | None,
         Option(metavar="METHOD", help="What `comparisons` compares with: the paper's best by default."),
     ] = None,
-    methods: Methods = "all",
+    methods: Methods = None,
     orders: Orders = None,
     seeds: TableSeeds = None,
     tuned: Tuned = False,
@@ -55,6 +55,8 @@ def tables(
     from clbench.commands.tables import TableChoice, make_tables, tune_first
 
     choice = TableChoice(names or ["1-6"], output, all_seeds, compare_paper, versus, orders, seeds)
+    if methods is None and choice.has_leaderboard:
+        methods = "all"
     request = replace(request, methods=methods, tuned=tuned_from or tuned)
     if trials and not tune_first(request, choice, execution, run, trials, TUNING_SEEDS):
         return

@@ -103,7 +103,7 @@ def _choose(
     chosen = [
         record
         for record in records
-        if (experiment.request.methods == "all" or record.method.name in names)
+        if (not experiment.request.names_methods or record.method.name in names)
         and record.identity.order in order_numbers
         and (seed_numbers is None or record.identity.seed in seed_numbers)
         and experiment.grid.admits(record.method, record.identity.config)

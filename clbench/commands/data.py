@@ -1,13 +1,10 @@
 """`clbench data`: what is read from a benchmark's files."""
 
-from functools import partial
-
 from clbench.data.summary import describe_data
-from clbench.execution import calls
 from clbench.execution.sweep import open_sweep
+from clbench.execution.tokenizer import Tokenizer
 from clbench.planning.request import Request
 from clbench.records.settings import make_settings
-from clbench.support.files import cached_json
 
 
 def show_data(request: Request) -> str:
@@ -17,9 +14,6 @@ def show_data(request: Request) -> str:
         settings = make_settings(experiment.defaults | given)
 
         def count_tokens(texts: list[str]) -> list[int]:
-            # Cached, since loading a tokenizer takes seconds.
-            weights = experiment.encoders.fetch(settings.encoder)
-            count = partial(sweep.pool.ask, calls.count_tokens, weights.folder, texts)
-            return list(cached_json("lengths", [weights.fingerprint, texts], lambda: count().unwrap()))
+            return Tokenizer(sweep.pool, experiment.encoders.fetch(settings.encoder)).count_tokens(texts)
 
         return describe_data(experiment.corpus, settings, count_tokens)

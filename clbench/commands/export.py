@@ -49,33 +49,29 @@ def export_rows(request: Request, validation: bool, failed: bool, outdated: bool
             if is_published(root) or not stores
             else discover(request.methods_dirs, describer(pool), retry_broken=False).methods
         )
-    stored = [
-        row
-        for store in stores
-        for row in _store_rows(store, request, found)
-        if validation or row["split"] == "test"
-    ]
+    placed = [pair for store in stores for pair in _store_rows(store, request, found)]
+    placed = [(method, row) for method, row in placed if validation or row["split"] == "test"]
+    keys = ("split", "variant", "order", "seed", "run_id")
+    placed.sort(
+        key=lambda pair: (
+            pair[1]["benchmark"],
+            pair[1]["profile"],
+            table_position(pair[0]),
+            pair[1]["train_size"] or 0,
+            *map(pair[1].get, keys),
+        )
+    )
+    stored = [row for _, row in placed]
     wanted = {"finished": True, "failed": failed, "outdated": outdated}
     rows = [row for row in stored if wanted[row["status"]]]
     for status, count in Counter(row["status"] for row in stored if not wanted[row["status"]]).items():
         say(f"{count:,} {status} run(s) are left out; --{status} adds them.")
-    keys = ("benchmark", "profile", "split", "variant", "order", "seed")
-    return sorted(
-        rows,
-        key=lambda row: (
-            row["benchmark"],
-            row["profile"],
-            table_position(row["method"]),
-            row["train_size"] or 0,
-            *map(row.get, keys),
-            row["run_id"],
-        ),
-    )
+    return rows
 
 
 def _store_rows(
     store: Store, request: Request, found: Mapping[str, MethodFacts] | None
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[tuple[MethodFacts, dict[str, Any]]]:
     if not (records := store.load()):
         return
     manifest = store.manifest(records)
@@ -100,7 +96,7 @@ def _store_rows(
         if grid.admits(record.method, config):
             variant = show(grid.variant(record.method, config)) if manifest.defaults else record.variant
             status = "outdated" if record not in current else "finished" if record.outcome else "failed"
-            yield run_row(record, variant, status)
+            yield record.method, run_row(record, variant, status)
 
 
 def _weights_now(request: Request, manifest: Manifest) -> Callable[[str], str | None]:

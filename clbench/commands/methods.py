@@ -12,7 +12,7 @@ from clbench.execution import calls
 from clbench.execution.pool import Pool
 from clbench.execution.sweep import Execution, describer, open_sweep
 from clbench.planning.request import Overrides, Request
-from clbench.support.console import warn
+from clbench.support.console import say, warn
 from clbench.support.machine import usable_cores
 
 _SMALL: Overrides = {"train_size": [1000], "test_size": [250], "replay_interval": [600]}
@@ -41,6 +41,8 @@ def find_methods(folders: Sequence[Path]) -> Catalog:
         catalog = discover(folders, describer(pool))
     for problem in catalog.problems:
         warn(problem)
+    for note in catalog.shadowed.values():
+        say(note)
     return catalog
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from clbench.data.spec import benchmark_path, built_in_names
 from clbench.planning.experiment import Experiment
-from clbench.planning.request import DEFAULT_BENCHMARK, Request
+from clbench.planning.request import DEFAULT_BENCHMARK
 from clbench.records.formats import FORMAT_VERSION, read_versioned
 from clbench.records.store import DEFAULT_RESULTS, Store, is_published
 from clbench.reports.budgets import number_list
@@ -32,7 +32,7 @@ def view_name(
     """Empty for the folder's full tables. Any other view gets a name, so that it never overwrites them."""
     request = experiment.request
     parts = []
-    if request.methods != Request.methods:
+    if request.names_methods:
         parts.append(f"methods {' '.join(sorted(results.only or results.methods))}")
     if results.orders != experiment.orders(None):
         parts.append(f"orders {number_list(results.orders)}")

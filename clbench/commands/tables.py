@@ -37,6 +37,10 @@ class TableChoice:
         parse_table_names(self.names)
         parse_seeds(DEFAULT_SEEDS if self.seeds is None else self.seeds)
 
+    @property
+    def has_leaderboard(self) -> bool:
+        return "leaderboard" in parse_table_names(self.names)
+
     def build(self, experiment: Experiment) -> tuple[Results, list[Table]]:
         results = results_of(experiment, self.orders, self.seeds)
         results = replace(results, all_seeds=self.all_seeds or results.all_seeds)

@@ -13,6 +13,7 @@ import torch
 from pydantic import PydanticUserError, TypeAdapter
 
 from clbench.discovery.code import Source, attributes_read, code_hash
+from clbench.discovery.groups import is_extra
 from clbench.discovery.loading import import_source, with_added_roots
 from clbench.discovery.method import Method, is_settable, parse_option
 from clbench.models.classifier import Classifier
@@ -112,6 +113,7 @@ def _method(method: type[Strategy], class_name: str, source: Source, trees: dict
         sparse_replay=method.sparse_replay,
         adapts_encoder=issubclass(method, MetaStrategy)
         and (method.adapts != "head" or has_hook(method, "inner_weights")),
+        is_extra=is_extra(name, source.path),
         rates=_rates(method, attributes_read(trees)),
         **declared(method)._asdict(),
         schemas=schemas,

@@ -1,7 +1,7 @@
 """Finding every method. A file is imported, in a worker, only when it has changed."""
 
 import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from clbench.discovery.code import BUILT_IN_FOLDERS, Source, short_path
-from clbench.discovery.groups import PAPER_METHODS, table_position
+from clbench.discovery.groups import PAPER_METHODS, in_table_order
 from clbench.discovery.method import Method
+from clbench.records.record import MethodFacts
 from clbench.support.errors import InputError, unknown
 from clbench.support.files import (
     cache_file,
@@ -30,6 +31,7 @@ _DESCRIBERS = [
     *sorted(_PACKAGE.glob("discovery/*.py")),
     *sorted(_PACKAGE.glob("training/*.py")),
     _PACKAGE / "records/settings.py",
+    BUILT_IN_FOLDERS["clbench.baselines"] / "groups.toml",
 ]
 
 
@@ -39,18 +41,35 @@ class Catalog:
     problems: list[str] = field(default_factory=list)
     # For each name that two methods claim, the message.
     clashes: dict[str, str] = field(default_factory=dict)
+    # For each extra method whose name a user's method has, the note.
+    shadowed: dict[str, str] = field(default_factory=dict)
 
-    def select(self, names: str | Sequence[str]) -> list[Method]:
+    def select(self, names: str | Sequence[str] | None) -> list[Method]:
+        """None chooses all but the extra methods."""
+        if names is None:
+            names = [name for name, method in self.methods.items() if not method.is_extra]
         chosen: list[str] = []
         for name in map(str.strip, names.split(",") if isinstance(names, str) else names):
             chosen += {"all": list(self.methods), "paper": list(PAPER_METHODS)}.get(name, [name])
         for name in chosen:
             if name in self.clashes:
                 raise InputError(self.clashes[name])
+            if name not in self.methods and name in self.shadowed:
+                raise InputError(self.shadowed[name])
             if name not in self.methods:
                 error = unknown("method", name, [*self.methods, "paper", "all"])
                 raise InputError(f"{error} It may be in a skipped file.") if self.problems else error
         return [self.methods[name] for name in dict.fromkeys(chosen)]
+
+    def give_way_to(self, recorded: Iterable[MethodFacts]) -> None:
+        """A user's method keeps its name also where only its runs are in sight."""
+        for name in {method.name for method in recorded if not method.is_extra}:
+            if name in self.methods and self.methods[name].is_extra:
+                del self.methods[name]
+                self.shadowed[name] = (
+                    f"The results folder has runs of your own '{name}', so the built-in one is left out. "
+                    "Name your file's folder with --methods-dir, or use other --results for the built-in one."
+                )
 
     def _add(self, method: Method) -> None:
         if (other := self.methods.setdefault(method.name, method)) is method:
@@ -61,7 +80,15 @@ class Catalog:
             second.name,
             method.code,
         )
-        if other.class_name != method.class_name or not (is_copy or first == second):
+        if other.class_name == method.class_name and (is_copy or first == second):
+            return
+        if other.is_extra != method.is_extra:
+            own = self.methods[method.name] = method if other.is_extra else other
+            self.shadowed[own.name] = (
+                f"'{own.name}' is your method in {short_path(own.source.path)}, not the built-in one. "
+                "Rename yours to use both."
+            )
+        else:
             self.clashes[method.name] = (
                 f"two methods are named '{method.name}': in {short_path(first)} and in {short_path(second)}"
             )
@@ -97,7 +124,7 @@ def discover(folders: Sequence[Path], describe: Describer, retry_broken: bool = 
         for path, line, name in unnamed
         if path not in helpers
     ]
-    catalog.methods = {name: catalog.methods[name] for name in sorted(catalog.methods, key=table_position)}
+    catalog.methods = in_table_order(catalog.methods)
     return catalog
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from clbench.discovery.code import Source
+from clbench.execution.gpus import free_bytes
 from clbench.execution.isolation import in_child
 from clbench.execution.jobs import RunJob, RunStatus
 from clbench.models.pooling import Traits
@@ -32,10 +33,11 @@ def check_method(job: RunJob) -> list["Check"]:
     return check_method(job)
 
 
-def count_tokens(folder: Path, texts: list[str]) -> list[int]:
-    from clbench.models.encoders import count_tokens
+def ask_tokenizer(question: str, folder: Path, *arguments: Any) -> Any:
+    """`question` names a function of `tokenizing`."""
+    from clbench.models import tokenizing
 
-    return count_tokens(folder, texts)
+    return getattr(tokenizing, question)(folder, *arguments)
 
 
 def examine(folder: Path) -> Traits:
@@ -44,7 +46,5 @@ def examine(folder: Path) -> Traits:
     return examine(folder)
 
 
-def has_cuda() -> bool:
-    import torch
-
-    return torch.cuda.is_available()
+def free_gpu_bytes(devices: list[str]) -> int:
+    return in_child(free_bytes, devices, fork=False)

@@ -1,22 +1,35 @@
-"""How many workers the devices can hold, and whether torch can use them."""
+"""Making devices ready for runs: how many workers they can hold, and what they cannot do well."""
+
+from collections.abc import Iterable
 
 from clbench.execution import calls
+from clbench.execution.gpus import runs_that_fit, torch_build
 from clbench.execution.pool import Pool
-from clbench.support.errors import InputError
-from clbench.support.machine import memory_bytes, usable_cores
+from clbench.records.settings import Settings
+from clbench.support.console import warn
+from clbench.support.machine import emulates_bf16, memory_bytes, usable_cores
 
-RUNS_PER_GPU = 4
 _WORKER_BYTES = {"quick": 3 << 29, "small": 2 << 30, "paper": 4 << 30}
 
 
-def default_jobs(devices: list[str], threads: int, profile: str) -> int:
+def examine_devices(pool: Pool, devices: list[str]) -> int | None:
+    """Refuses GPUs that torch cannot use. Gives the free bytes of each, or None for the CPU."""
+    if devices == ["cpu"]:
+        return None
+    build = pool.ask(torch_build).unwrap()
+    for device in devices:
+        build.refuse_unless_it_runs_on(device)
+    return int(pool.ask(calls.free_gpu_bytes, devices).unwrap())
+
+
+def warn_of_emulation(devices: list[str], settings: Iterable[Settings]) -> None:
+    if any(one.precision == "bf16" for one in settings):
+        for device in filter(emulates_bf16, devices):
+            warn(f"{device} only emulates bf16, which is usually slower than --set precision=fp32")
+
+
+def default_jobs(devices: list[str], gpu_bytes: int | None, threads: int, profile: str) -> int:
     jobs = min(usable_cores() // threads, memory_bytes() // _WORKER_BYTES[profile])
-    return max(1, jobs if devices == ["cpu"] else max(len(devices), min(jobs, RUNS_PER_GPU * len(devices))))
-
-
-def require_cuda(pool: Pool) -> None:
-    """A driver is not enough: torch may be a CPU build."""
-    if not pool.ask(calls.has_cuda).unwrap():
-        raise InputError(
-            "a GPU is here, but this torch cannot use it; install a CUDA build, or use --device cpu"
-        )
+    if gpu_bytes is None:
+        return max(1, jobs)
+    return max(len(devices), min(jobs, runs_that_fit(gpu_bytes) * len(devices)))

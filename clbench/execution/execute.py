@@ -25,7 +25,8 @@ def execute(jobs: list[RunJob]) -> list[RunStatus]:
                 statuses[job.run_id] = RunStatus("busy")
             elif job.files.record.exists():
                 statuses[job.run_id] = RunStatus("found")
-        limits = Limits.default(torch.device(jobs[0].device))
+        share = jobs[0].gpu_bytes
+        limits = Limits.within(share) if share else Limits.default(torch.device(jobs[0].device))
         while waiting := [job for job in jobs if job.run_id not in statuses]:
             waiting.sort(key=lambda job: not job.files.checkpoint.exists())
             for job, status in zip(waiting, _attempt(waiting, limits), strict=False):

@@ -26,7 +26,11 @@ class RunJob:
     files: RunFiles
     device: str = "cpu"
     tensorboard: bool = False
+    # Of a class split: the tasks of this order, and of order 1.
     groups: ClassGroups | None = None
+    first_groups: ClassGroups | None = None
+    # Its share of its GPU's free memory.
+    gpu_bytes: int | None = None
 
     @property
     def run_id(self) -> str:
@@ -53,20 +57,30 @@ class RunJob:
             self.encoder_folder,
             self.pooling,
             self.groups is not None,
+            self.is_trained_once and self.spec.method.continual,
+            None if self.groups == self.training_groups else self.groups,
         )
 
     @property
+    def is_trained_once(self) -> bool:
+        """Whether every order gets the same stream, so that one training serves them all."""
+        method = self.spec.method
+        return not method.continual or (method.order_free and not self.settings.each_order)
+
+    @property
+    def training_groups(self) -> ClassGroups | None:
+        return self.first_groups if self.is_trained_once else self.groups
+
+    @property
     def order(self) -> list[str]:
-        """A ceiling gets the tasks by name in every order, so that one training serves them all."""
         tasks = self.spec.identity.tasks
-        return tasks if self.spec.method.continual else sorted(tasks)
+        return sorted(tasks) if self.is_trained_once else tasks
 
     @property
     def first_task_key(self) -> str:
         """Equal for runs that are the same until their first task is trained and scored."""
-        return digest(
-            self.spec.identity.model_dump() | {"order": None, "tasks": self.order[:1], "groups": self.groups}
-        )
+        start = {"order": None, "tasks": self.order[:1], "groups": self.training_groups}
+        return digest(self.spec.identity.model_dump() | start)
 
 
 @dataclass(frozen=True)

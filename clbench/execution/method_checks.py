@@ -18,6 +18,8 @@ from clbench.training.data import load_data
 Check = tuple[str, bool, str]
 # The share of the way from always guessing the commonest class to being always right.
 _GAIN = 1 / 3
+# Sums in another order round otherwise, which can turn an example or two.
+_ROUNDING_POINTS = 1.0
 
 
 class _Checks:
@@ -76,6 +78,17 @@ class _Checks:
             self._usual.scoring_problem or "predict() uses no untrained weight",
         )
 
+    def ignores_order(self) -> tuple[bool, str]:
+        spec = self._job.spec
+        config = spec.identity.config
+        config = config.model_copy(update={"settings": config.settings | {"each_order": True}})
+        identity = spec.identity.model_copy(update={"config": config, "tasks": self._job.order[::-1]})
+        backwards = replace(self._job, spec=spec.model_copy(update={"identity": identity}))
+        usual, other = self._usual.outcome.accuracy, self._call(whole_run, job=backwards).outcome.accuracy
+        gap = max(abs(usual[task] - other[task]) for task in usual)
+        seen = f"with the tasks reversed, a task's accuracy moves by {gap:.1f} points at most"
+        return gap <= _ROUNDING_POINTS, seen + "; remove order_free" * (gap > _ROUNDING_POINTS)
+
     def resumes(self) -> tuple[bool, str]:
         with tempfile.TemporaryDirectory(prefix="clbench-") as folder:
             path = Path(folder, "run.pt")
@@ -98,6 +111,7 @@ def check_method(job: RunJob) -> list[Check]:
         "moves every trainable weight": checks.moves_weights,
         "is scored on what it trains": checks.scores_what_it_trains,
         "resumes exactly": checks.resumes,
+        **({"does not depend on the order": checks.ignores_order} if job.method.order_free else {}),
     }.items():
         try:
             results.append((name, *check()))

@@ -21,7 +21,7 @@ def preload_libraries() -> None:
 
 def preload(job: RunJob) -> None:
     preload_libraries()
-    data = load_data(job.tasks, job.groups)
+    data = load_data(job.tasks, job.training_groups)
     is_new = "index" not in vars(data)
     data.index, data.text_bytes  # noqa: B018
     describe_environment("cpu")

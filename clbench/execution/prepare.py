@@ -5,7 +5,16 @@ from pathlib import Path
 from clbench.data.corpus import TaskTexts, Texts
 from clbench.execution.jobs import RunJob
 from clbench.execution.pool import Pool
-from clbench.models.inputs import ClassGroups, InputFormat, SplitInputs, TaskInputs, build_block, is_built
+from clbench.execution.tokenizer import Tokenizer
+from clbench.models.inputs import (
+    BLOCK_ROWS,
+    ClassGroups,
+    InputFormat,
+    SplitInputs,
+    TaskInputs,
+    build_block,
+    is_built,
+)
 from clbench.planning.experiment import Experiment
 from clbench.planning.grid import show
 from clbench.planning.warnings import labels_by_task, odd_settings
@@ -20,6 +29,8 @@ from clbench.support.files import (
     read_checked,
     write_checked,
 )
+
+_MOST_UNKNOWN = 0.05
 
 
 def prepare_jobs(
@@ -68,6 +79,7 @@ def prepare_jobs(
                     experiment.store.files(spec.identity),
                     tensorboard=tensorboard,
                     groups=_class_groups(experiment, run.order),
+                    first_groups=_class_groups(experiment, 1),
                 )
             )
     return jobs
@@ -86,7 +98,16 @@ def build_inputs(
     if longest and settings.max_tokens > longest:
         raise InputError(f"{settings.encoder} reads at most {longest} tokens; use --set max_tokens={longest}")
     pooling = experiment.encoders.pooling(settings)
-    form = InputFormat(weights, settings.max_tokens, settings.frozen, devices[0].partition(":")[0], pooling)
+    tokenizer, device_type = Tokenizer(pool, weights), devices[0].partition(":")[0]
+    for task in sample:
+        if (share := tokenizer.unknown_share(task.train.texts[:BLOCK_ROWS])) > _MOST_UNKNOWN:
+            warn(
+                f"{settings.encoder} does not know {share:.0%} of the tokens in a sample of {task.name}; "
+                "check the files' encoding, or choose an encoder for this language with --set encoder=NAME"
+            )
+    form = InputFormat(
+        weights, tokenizer.behaviour, settings.max_tokens, settings.frozen, device_type, pooling
+    )
     splits = [split for task in sample for split in (task.train, task.test) if split]
     blocks = {
         path: texts

@@ -1,5 +1,6 @@
 """Handing jobs to workers until each is finished or has failed."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -66,19 +67,27 @@ class _Queue:
             return [self._postponed.popleft()[1]] if is_due else []
         group = self._groups.popleft()
         # Sharing a first task saves less than a worker that would stay idle.
-        if group[1:] and len(self._groups) + 1 < idle_workers and group[0].spec.method.continual:
+        if group[1:] and len(self._groups) + 1 < idle_workers and not group[0].is_trained_once:
             self._groups.appendleft(group[1:])
             return group[:1]
         return group
 
 
-def run_jobs(jobs: list[RunJob], pool: Pool, devices: list[str], advance: Callable[[int], None]) -> Summary:
+def run_jobs(
+    jobs: list[RunJob],
+    pool: Pool,
+    devices: list[str],
+    advance: Callable[[int], None],
+    gpu_bytes: int | None = None,
+) -> Summary:
     """A run that another sweep is training is waited for, and taken over if that sweep dies."""
     queue, running, summary = _Queue(jobs), {}, Summary()
+    share = gpu_bytes and gpu_bytes // math.ceil(min(pool.size, len(jobs)) / len(devices))
     while queue or pool.busy:
         for worker in pool.idle():
             if group := queue.take(len(pool.idle())):
-                running[worker] = [replace(job, device=devices[worker % len(devices)]) for job in group]
+                device = devices[worker % len(devices)]
+                running[worker] = [replace(job, device=device, gpu_bytes=share) for job in group]
                 pool.submit(worker, calls.execute, running[worker])
         for reply in pool.wait(_RETRY_SECONDS / 4):
             group = running.pop(reply.worker)

@@ -11,6 +11,7 @@ from typing import Any
 
 from clbench.discovery.code import BUILT_IN_FOLDERS, Source, short_path
 from clbench.discovery.method import Method
+from clbench.execution.devices import examine_devices, warn_of_emulation
 from clbench.execution.jobs import RunJob
 from clbench.execution.pool import Pool
 from clbench.execution.scheduler import Summary, run_jobs
@@ -20,7 +21,10 @@ from clbench.support.files import atomic
 
 # Slurm's default MaxArraySize is 1,001.
 _LARGEST_ARRAY = 1000
-_POLL_SECONDS = 2
+_LOOK_SECONDS = 2
+# Slurm's manual asks that squeue be called sparingly, so the pause between calls doubles up to this.
+_LONGEST_PAUSE = 60
+_PATIENCE_SECONDS = 600
 _REQUEUES_AT_TIME_LIMIT = 50
 
 
@@ -125,7 +129,10 @@ class Pack:
         # submitit ignores SIGTERM. Ending at once frees the runs' locks for the job that takes over.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         with Pool(self.workers) as pool, progress("Training (runs)", len(self.jobs)) as advance:
-            run_jobs(self.jobs, pool, self.devices, advance).raise_on_failure()
+            warn_of_emulation(self.devices, (job.settings for job in self.jobs))
+            run_jobs(
+                self.jobs, pool, self.devices, advance, examine_devices(pool, self.devices)
+            ).raise_on_failure()
 
     def checkpoint(self) -> Any:
         """submitit calls this to requeue the job when it is pre-empted or nears its time limit."""
@@ -148,19 +155,24 @@ def _carry(method: Method, folder: Path) -> Method:
 
 
 def _wait(jobs: list[RunJob], arrays: list[str]) -> None:
-    waiting, silent = jobs, 0
+    """Records are looked for often. squeue is needed only to notice jobs that ended without one."""
+    waiting, pause = jobs, _LOOK_SECONDS
+    answered = asked = time.monotonic()
     with progress("Training on Slurm (runs)", len(jobs)) as advance:
-        while True:
-            queue = subprocess.run(
-                ["squeue", "--noheader", "--me", "--format=%F"], capture_output=True, text=True
-            )
+        is_queued = True
+        while waiting and is_queued:
+            time.sleep(_LOOK_SECONDS)
+            if time.monotonic() - asked >= pause:
+                queue = subprocess.run(
+                    ["squeue", "--noheader", "--me", "--format=%F"], capture_output=True, text=True
+                )
+                asked, pause = time.monotonic(), min(2 * pause, _LONGEST_PAUSE)
+                if not queue.returncode:
+                    answered, is_queued = asked, bool(set(arrays) & set(queue.stdout.split()))
+                elif asked - answered > _PATIENCE_SECONDS:
+                    raise SweepError(
+                        f"squeue does not answer ({queue.stderr.strip()}); the jobs may still be running"
+                    )
             left = [job for job in waiting if not (job.files.record.exists() or job.files.failure.exists())]
             advance(len(waiting) - len(left))
-            waiting, silent = left, silent + 1 if queue.returncode else 0
-            if not waiting or not (queue.returncode or set(arrays) & set(queue.stdout.split())):
-                return
-            if silent * _POLL_SECONDS > 600:
-                raise SweepError(
-                    f"squeue does not answer ({queue.stderr.strip()}); the jobs may still be running"
-                )
-            time.sleep(_POLL_SECONDS)
+            waiting = left

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from clbench.discovery.code import Source
 from clbench.discovery.finding import Describer
 from clbench.execution import calls
-from clbench.execution.devices import default_jobs, require_cuda
+from clbench.execution.devices import default_jobs, examine_devices, warn_of_emulation
 from clbench.execution.jobs import RunJob
 from clbench.execution.pool import Pool
 from clbench.execution.prepare import prepare_jobs
@@ -18,6 +19,7 @@ from clbench.planning.experiment import Experiment
 from clbench.planning.request import Request
 from clbench.records.identity import Planned
 from clbench.records.record import Record
+from clbench.records.settings import make_settings
 from clbench.support.console import progress, say, warn
 from clbench.support.errors import InputError
 
@@ -43,6 +45,10 @@ class Sweep:
     pool: Pool
     execution: Execution
 
+    @cached_property
+    def gpu_bytes(self) -> int | None:
+        return examine_devices(self.pool, self.experiment.devices)
+
     def train(self, runs: list[Planned], announce: bool = True) -> Summary:
         experiment = self.experiment
         distinct = {experiment.identity(run).run_id: run for run in runs}
@@ -62,17 +68,22 @@ class Sweep:
         experiment = self.experiment
         for note in experiment.corpus.notes():
             warn(note)
-        threads = max(int(str(run.config.settings["threads"])) for run in runs)
-        self.pool.size = self.execution.jobs or default_jobs(experiment.devices, threads, experiment.profile)
-        if experiment.devices != ["cpu"]:
-            require_cuda(self.pool)
+        settings = [
+            make_settings(config.settings) for config in {run.config.key: run.config for run in runs}.values()
+        ]
+        if not self.execution.slurm:
+            warn_of_emulation(experiment.devices, settings)
+        threads = max(one.threads for one in settings)
+        self.pool.size = self.execution.jobs or default_jobs(
+            experiment.devices, self.gpu_bytes, threads, experiment.profile
+        )
         return prepare_jobs(experiment, self.pool, runs, self.execution.tensorboard)
 
     def _run(self, jobs: list[RunJob]) -> Summary:
         if slurm := self.execution.slurm:
             return slurm.run(jobs, self.experiment.store.folder, self.execution.jobs or 1)
         with progress("Training (runs)", len(jobs)) as advance:
-            return run_jobs(jobs, self.pool, self.experiment.devices, advance)
+            return run_jobs(jobs, self.pool, self.experiment.devices, advance, self.gpu_bytes)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Training a run in the process that was made for it, and storing its record or its failure."""
 
+import re
 import traceback
 from pathlib import Path
 from typing import Any
@@ -22,10 +23,15 @@ from clbench.training.setup import build_strategy
 from clbench.training.snapshot import UnsavableError
 from clbench.training.strategy import Strategy
 
+# Only torch's own allocator raises OutOfMemoryError. The CPU's, CUDA and its libraries say so in words.
+_OUT_OF_MEMORY = re.compile(r"can't allocate memory|CUDA error: out of memory|_STATUS_\w*ALLOC\w*_FAILED")
+
 
 def train(jobs: list[RunJob], limits: Limits) -> list[RunStatus]:
     """Trains the first job, and the others too if they can start from an exact copy of its first task."""
     first = jobs[0]
+    # Only the tasks of a class split differ between the orders of a method that is trained once.
+    are_the_same = first.is_trained_once and first.groups is None
     reset_peak_memory()
     footprint = _footprint()
     checkpoint = Checkpoint(first.files.checkpoint, first.spec.title)
@@ -35,8 +41,8 @@ def train(jobs: list[RunJob], limits: Limits) -> list[RunStatus]:
             run.restore(snapshot)
             say(f"{first.spec.title} resumes from its checkpoint")
         are_copies = False
-        if jobs[1:] and not snapshot and _starts_alike(run):
-            run.advance(tasks=1)
+        if jobs[1:] and not (snapshot or are_the_same) and _starts_alike(run, first):
+            run.advance(tasks=1, scores=not first.is_trained_once)
             are_copies = footprint is not None and footprint == _footprint(checkpoint.writes)
         if not are_copies:
             run.advance()
@@ -44,8 +50,7 @@ def train(jobs: list[RunJob], limits: Limits) -> list[RunStatus]:
         return [_failure(first, error, limits)]
     if are_copies:
         return _finish_each(run, jobs, limits)
-    # No order affects a ceiling, so its runs are all the same.
-    return [_store(job, run) for job in (jobs[:1] if first.spec.method.continual else jobs)]
+    return [_store(job, run) for job in (jobs if are_the_same else jobs[:1])]
 
 
 def start_run(
@@ -56,7 +61,7 @@ def start_run(
     data: Data | None = None,
 ) -> Run:
     set_up_process(job)
-    data = data or load_data(job.tasks, job.groups)
+    data = data or load_data(job.tasks, job.training_groups)
     method, code = load_method(job.method)
     loggers = [_tensorboard(job.files.tensorboard)] if job.tensorboard else []
     return kind(build_strategy(method, job.setup, data, limits, loggers, code), job.setup, data, checkpoint)
@@ -68,16 +73,17 @@ def set_up_process(job: RunJob) -> None:
     torch.set_flush_denormal(True)
     if job.device != "cpu":
         torch.cuda.set_device(job.device)
+        # cuDNN builds and keeps a graph for each shape, and nearly every batch has a new one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
 
 
-def _starts_alike(run: Run) -> bool:
+def _starts_alike(run: Run, job: RunJob) -> bool:
     """Whether nothing of the later tasks can reach the first, and a fork is possible."""
     method = type(run.strategy)
     return (
         CAN_FORK
-        and method.continual
         and run.setup.device == "cpu"
-        and method.arrange_stream is Strategy.arrange_stream
+        and (run.stages == 1 if job.is_trained_once else method.arrange_stream is Strategy.arrange_stream)
         and not declared(method).uses_task_identity
         # Logs should be whole.
         and not hasattr(run.strategy.evaluator, "loggers")
@@ -137,7 +143,9 @@ def _failure(job: RunJob, error: BaseException, limits: Limits) -> RunStatus:
 
 
 def _is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error)))
+    )
 
 
 def _tensorboard(folder: Path) -> Any:

@@ -166,7 +166,7 @@ def _started(job: RunJob, checkpoint: Checkpoint, data: Data | None = None) -> _
 
 
 def whole_run(job: RunJob, mislabelled: bool = False) -> Trace:
-    data = load_data(job.tasks, job.groups)
+    data = load_data(job.tasks, job.training_groups)
     if mislabelled:
         # In place, as the process is this run's own. Each task keeps its classes.
         for task in data.test:

@@ -10,6 +10,10 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.weak import WeakIdKeyDictionary
 
 _SMALLEST_CHUNK = 256
+# CUDA's context, and a base-sized encoder with its gradients and Adam state.
+_GPU_OVERHEAD = 2 << 30
+# Of that encoder's graph in fp32.
+_BYTES_A_TOKEN = 600 << 10
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,14 @@ class Limits:
     @classmethod
     def default(cls, device: torch.device) -> "Limits":
         return cls(4096, 1750 << 20) if device.type == "cpu" else cls(32768, 12 << 30)
+
+    @classmethod
+    def within(cls, gpu_bytes: int) -> "Limits":
+        """Half of the room is for kept graphs, and half for the chunk that is being computed."""
+        most = cls.default(torch.device("cuda"))
+        # In whole gigabytes, so that a little more or less free memory changes no rounding.
+        graph_bytes = min(max(gpu_bytes - _GPU_OVERHEAD, 0) >> 31 << 30, most.graph_bytes)
+        return cls(max(graph_bytes // _BYTES_A_TOKEN, 4 * _SMALLEST_CHUNK), graph_bytes)
 
     def smaller(self) -> "Limits | None":
         """What to try after running out of memory, or None when there is nothing left to try."""

@@ -1,19 +1,16 @@
-"""Loading an encoder and its tokenizer."""
+"""Loading an encoder."""
 
 import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
-from numpy.typing import NDArray
 
 from clbench.models.generic import GenericEncoder
 from clbench.models.packed.encoder import PackedEncoder, can_pack
 from clbench.models.pooling import Traits
-from clbench.models.tokens import PADDING
 from clbench.support.errors import InputError
 
 # Transformers would swap in kernels from the Hub: code that no record names, and that offline nodes lack.
@@ -23,7 +20,6 @@ transformers.logging.disable_progress_bar()
 
 # Encoder-decoders whose encoder can be loaded alone.
 _WITH_AN_ENCODER = ("t5", "mt5", "umt5")
-_COUNTED_TOGETHER = 1000
 
 
 def load_transformer(folder: Path) -> Any:
@@ -55,29 +51,6 @@ def load_encoder(folder: Path, pooling: str) -> GenericEncoder:
     """Loaded once a process: copy it before training it."""
     model = load_transformer(folder)
     return (PackedEncoder if can_pack(model.config) else GenericEncoder)(model, pooling)
-
-
-@lru_cache(maxsize=1)
-def load_tokenizer(folder: Path) -> Any:
-    return transformers.AutoTokenizer.from_pretrained(folder)
-
-
-def tokenize(folder: Path, texts: list[str], max_tokens: int) -> NDArray[np.int32]:
-    rows = np.full((len(texts), max_tokens), PADDING, dtype=np.int32)
-    tokenizer = load_tokenizer(folder)
-    for row, ids in zip(
-        rows, tokenizer(texts, truncation=True, max_length=max_tokens)["input_ids"], strict=True
-    ):
-        # A tokenizer that adds no special token gives nothing for an empty text.
-        ids = ids or [tokenizer.unk_token_id or 0]
-        row[: len(ids)] = ids
-    return rows
-
-
-def count_tokens(folder: Path, texts: list[str]) -> list[int]:
-    # In parts, since the tokenizer's output takes many times the memory of the texts.
-    parts = (texts[start : start + _COUNTED_TOGETHER] for start in range(0, len(texts), _COUNTED_TOGETHER))
-    return [len(ids) for part in parts for ids in load_tokenizer(folder)(part, verbose=False)["input_ids"]]
 
 
 def examine(folder: Path) -> Traits:

@@ -25,6 +25,8 @@ INPUTS_VERSION = 1
 @dataclass(frozen=True)
 class InputFormat:
     weights: Weights
+    # A hash of what the tokenizer does. The same files behave differently under some library versions.
+    tokenizer: str
     max_tokens: int
     frozen: bool
     device_type: str = "cpu"
@@ -37,7 +39,7 @@ class InputFormat:
     def paths(self, texts: list[str]) -> list[Path]:
         kind = f"features-{self.device_type}" if self.frozen else "tokens"
         kind += f"-{self.pooling}" if self.frozen and self.pooling != "mean" else ""
-        name = f"{kind}-{self.weights.fingerprint}-{self.max_tokens}-v{INPUTS_VERSION}"
+        name = f"{kind}-{self.weights.fingerprint}-{self.tokenizer}-{self.max_tokens}-v{INPUTS_VERSION}"
         folder = cache_dir() / "inputs" / name
         return [folder / f"{digest(block)}.npz" for block in _in_blocks(texts)]
 
@@ -90,7 +92,8 @@ def build_block(form: InputFormat, path: Path, texts: list[str], device: str) ->
     import torch
 
     from clbench.models.chunks import Limits
-    from clbench.models.encoders import load_encoder, tokenize
+    from clbench.models.encoders import load_encoder
+    from clbench.models.tokenizing import tokenize
 
     if path.exists():
         return

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from clbench.discovery.groups import table_position
+from clbench.discovery.groups import in_table_order
 from clbench.planning.experiment import Experiment
 from clbench.records.identity import Config
 from clbench.records.record import MethodFacts, Record
@@ -40,8 +40,10 @@ class Current:
 
 def with_recorded(found: Mapping[str, MethodFacts], records: list[Record]) -> dict[str, MethodFacts]:
     """A method whose file is not in sight is known by its newest record."""
-    methods = {record.method.name: record.method for record in records} | dict(found)
-    return {name: methods[name] for name in sorted(methods, key=table_position)}
+    own = {record.method.name: record.method for record in records if not record.method.is_extra}
+    # An extra built-in never takes the name of a user's method.
+    in_sight = {name: method for name, method in found.items() if not (method.is_extra and name in own)}
+    return in_table_order({record.method.name: record.method for record in records} | own | in_sight)
 
 
 def current_in(experiment: Experiment) -> Current:

@@ -10,7 +10,7 @@ from clbench.discovery.finding import Catalog, Describer, discover
 from clbench.discovery.method import Method
 from clbench.models.pooling import Examiner, usual_pooling
 from clbench.models.weights import public_name
-from clbench.planning.devices import choose_devices
+from clbench.planning.devices import choose_devices, default_precision
 from clbench.planning.encoders import Encoders
 from clbench.planning.grid import Grid, make_grid, own_names
 from clbench.planning.request import (
@@ -21,7 +21,7 @@ from clbench.planning.request import (
     parse_seeds,
     profile_name,
 )
-from clbench.planning.winners import with_winners
+from clbench.planning.winners import tuning_of, with_winners
 from clbench.records.identity import Config, Identity, Planned, ScoredSplit
 from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
 from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, LATER_DEFAULTS, PROFILES, Value, make_settings
@@ -69,9 +69,10 @@ class Experiment:
         self.is_frozen = any(make_settings(self.defaults | {"frozen": value}).frozen for value in choices)
         self.devices = choose_devices(self.request.device, self.is_frozen)
         if "precision" not in given and not self.is_frozen:
-            on_gpu = self.devices != ["cpu"] or self.request.remote_gpus
             last_used = None if self.trains else self.manifest.defaults.get("precision")
-            self.defaults["precision"] = last_used or ("bf16" if on_gpu else "fp32")
+            self.defaults["precision"] = last_used or default_precision(
+                self.devices, self.request.remote_gpus
+            )
 
     def announce(self) -> None:
         """The first line of output."""
@@ -96,15 +97,22 @@ class Experiment:
         catalog = discover(self.request.methods_dirs, self._describe, retry_broken=self.trains)
         for problem in catalog.problems:
             warn(problem)
+        catalog.give_way_to(record.method for record in self.records)
+        for note in catalog.shadowed.values():
+            say(note)
         return catalog
 
     @cached_property
     def methods(self) -> list[Method]:
         """Those that were asked for."""
-        chosen = self.catalog.select(self.request.methods)
-        unfit = [method.name for method in chosen if method.needs_fine_tuning and self.is_frozen]
         given = self.request.methods
-        named = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+        chosen = self.catalog.select(given)
+        if given is None and (tuning := tuning_of(self.request, self.store)):
+            chosen = [
+                one for one in self.catalog.select("all") if one in chosen or one.name in tuning.methods
+            ]
+        unfit = [method.name for method in chosen if method.needs_fine_tuning and self.is_frozen]
+        named = [name.strip() for name in (given.split(",") if isinstance(given, str) else given or ())]
         for name in unfit:
             if name in named:
                 raise InputError(f"{name} needs a fine-tuned encoder; use --profile small or paper")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from clbench.discovery.groups import PAPER_METHODS, REFERENCE_METHODS
+from clbench.discovery.groups import PAPER_METHODS, is_reference
 from clbench.discovery.method import Method, parse_option
 from clbench.models.weights import public_name
 from clbench.planning.request import Overrides, Request
@@ -63,7 +63,7 @@ class Grid:
                         f"no chosen method has the setting {key}; these have: {', '.join(owners)}"
                     )
                 error = unknown(f"setting of {scope}" if scope else "setting", key, [*valid, FULL_SIZE])
-                is_own = scope and scope not in (*PAPER_METHODS, *REFERENCE_METHODS)
+                is_own = scope and not (scope in PAPER_METHODS or is_reference(by_name[scope]))
                 hint = f" A method's setting needs a type, as in `{key}: float = 1.0`." if is_own else ""
                 raise InputError(f"{error}{hint}")
         for method in methods:
@@ -221,7 +221,5 @@ def tunable_keys(method: MethodFacts) -> list[str]:
 
 
 def _keys(method: MethodFacts) -> list[str]:
-    return [
-        *(key for key in Settings.model_fields if method.episodic or key not in EPISODE_KEYS),
-        *method.defaults,
-    ]
+    idle = [*EPISODE_KEYS * (not method.episodic), *["each_order"] * (not method.order_free)]
+    return [*(key for key in Settings.model_fields if key not in idle), *method.defaults]

@@ -29,9 +29,14 @@ class Request:
     device: str = "auto"
     # Whether the runs go to GPUs on other machines.
     remote_gpus: bool = False
-    methods: str | Sequence[str] = "all"
+    # None is all but the extra methods.
+    methods: str | Sequence[str] | None = None
     # True for the winners in the experiment's own folder, or the file that holds others.
     tuned: bool | str | Path = False
+
+    @property
+    def names_methods(self) -> bool:
+        return self.methods not in (None, "all")
 
     @property
     def data_folder(self) -> Path | None:

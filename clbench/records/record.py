@@ -24,6 +24,10 @@ class MethodFacts(BaseModel):
     # Its own defaults for the harness's settings.
     settings: dict[str, Value] = added_later({})
     uses_task_identity: bool = added_later(False)
+    # Whether it declares that the order of the examples cannot change its final result.
+    order_free: bool = added_later(False)
+    # Whether it is a built-in that came after release 0.1. A user's method may have the same name.
+    is_extra: bool = added_later(False)
 
     @property
     def competes(self) -> bool:

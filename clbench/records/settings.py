@@ -70,6 +70,7 @@ class Settings(_Format1Settings):
 
     pooling: Literal["auto", "pooler", "first", "last", "mean"] = "auto"
     epochs: Variant[int] = Field(1, ge=1)
+    each_order: Variant[bool] = False
 
     @model_validator(mode="after")
     def _interval_holds_a_batch(self) -> Self:

@@ -20,7 +20,7 @@ from clbench.support.errors import InputError
 def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | None) -> Results:
     for key in experiment.grid.swept:
         raise InputError(f"a table never mixes values of {key}; give --set {key} one value")
-    methods = experiment.request.methods
+    is_narrowed = experiment.request.names_methods
     if not experiment.trains:
         _point_to_other_runs(experiment)
     if is_published(experiment.root):
@@ -29,19 +29,15 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | 
             advice = "leave --tuned out" if results.grid.tuning else "add --tuned"
             raise InputError(f"{experiment.store.folder} holds no such runs; {advice}")
         only = (
-            None
-            if methods == "all"
-            else [method.name for method in experiment.methods if method.name in results.methods]
+            [one.name for one in experiment.methods if one.name in results.methods] if is_narrowed else None
         )
     else:
         current, chosen = current_in(experiment), experiment.methods
         records = [record for record in experiment.records if record in current]
         # Those that the profile does not suit have no rows.
-        skipped = (
-            experiment.catalog.methods.keys() - {method.name for method in chosen}
-            if methods == "all"
-            else set()
-        )
+        left_out = set() if is_narrowed else experiment.catalog.methods.keys() - {one.name for one in chosen}
+        unasked = left_out & {record.method.name for record in records if record.method.is_extra}
+        skipped = left_out - unasked
         known = with_recorded(experiment.catalog.methods, records)
         if tuning := experiment.grid.tuning:
             skipped |= known.keys() - tuning.methods.keys()
@@ -55,9 +51,10 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | 
             records=records,
             orders=[],
             seeds=[],
+            unasked=frozenset(unasked),
             unverified=[name for name in current.methods if name not in experiment.catalog.methods],
         )
-        only = None if methods == "all" else [method.name for method in chosen]
+        only = [method.name for method in chosen] if is_narrowed else None
     results.grid.check(list(results.methods.values()))
     chosen_seeds = results.usual_seeds if seeds is None else parse_seeds(seeds)
     return replace(results, only=only, orders=experiment.orders(orders), seeds=chosen_seeds)

@@ -2,9 +2,10 @@
 
 from statistics import fmean
 
+from clbench.records.record import Record
 from clbench.reports.budgets import number_list
 from clbench.reports.captions import method_notes, provenance
-from clbench.reports.derived import forgetting_of, incremental_accuracy
+from clbench.reports.derived import accuracy_matrix, forgetting_of, incremental_accuracy
 from clbench.reports.intervals import ALPHA, difference_p_value, holm
 from clbench.reports.results import Results
 from clbench.reports.standings import Standing, standings
@@ -67,6 +68,10 @@ def _row(results: Results, one: Standing, tie: str) -> Row:
     return Row([one.label], entries, planned=results.planned(one.config, *results.orders))
 
 
+def _is_scored_once(run: Record) -> bool:
+    return run.method.order_free and accuracy_matrix(run) is None
+
+
 def _notes(results: Results, everyone: list[Standing]) -> list[str]:
     notes = [
         "Intervals are Student's, over seeds; they do not cover the choice of examples. A method is tied "
@@ -84,6 +89,11 @@ def _notes(results: Results, everyone: list[Standing]) -> list[str]:
         )
     if any("untrained" in one.mark for one in everyone):
         notes.append("An untrained run took no step, because its stream is shorter than one episode.")
+    if once := [one.label for one in everyone if one.runs and _is_scored_once(one.runs[0])]:
+        notes.append(
+            f"No order affects the final accuracy of {', '.join(once)}, so one training a seed serves all "
+            "orders. The setting each_order trains each order, and fills in the dashes."
+        )
     if any(one.runs and None in one.costs for one in everyone):
         notes.append(
             "A cost is a dash where runs are older than its measure; "

@@ -51,6 +51,8 @@ class Results:
     all_seeds: bool = False
     # The methods that were asked for, if not all.
     only: list[str] | None = None
+    # Extra methods that were not asked for, and have rows only because they have runs.
+    unasked: frozenset[str] = frozenset()
     # Methods known from their records alone.
     unverified: list[str] = field(default_factory=list)
     # The seeds of the full tables.
@@ -133,8 +135,9 @@ class Results:
             if run.seed in self.seeds and belongs and not (is_ablation or is_tuned):
                 stored.setdefault(run.config.method, []).append(run.config)
         rows = []
-        for name in sorted(self.only or self.methods, key=table_position):
+        for name in sorted(self.only or self.methods, key=lambda name: table_position(self.methods[name])):
             default, asked = self.grid.default(self.methods[name]), self.grid.asked(self.methods[name])
+            asked = [] if name in self.unasked else asked
             configs = {config.key: config for config in [*asked, *stored.get(name, [])]}
             for config in sorted(
                 configs.values(), key=lambda config: (config.key != default.key, _sort_key(config))

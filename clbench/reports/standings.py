@@ -70,6 +70,11 @@ def standing_of(results: Results, config: Config) -> Standing:
 
 
 def standings(results: Results) -> list[Standing]:
-    """Of the rows that were asked for, the most accurate first."""
-    found = [standing_of(results, config) for config, asked in results.rows if asked]
+    """Of the rows that were asked for and of extra methods with runs, the most accurate first."""
+    found = [
+        standing_of(results, config)
+        for config, asked in results.rows
+        if asked
+        or (config.method in results.unasked and config in results.grid.asked(results.methods[config.method]))
+    ]
     return sorted(found, key=lambda one: -round(mean.value, 9) if (mean := one.accuracy) else 1)

@@ -12,6 +12,9 @@ from importlib import metadata
 from pathlib import Path
 
 _LIBRARIES = ("clbench", "torch", "transformers", "avalanche-lib", "numpy")
+_CPU_INFO = Path("/proc/cpuinfo")
+# CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR.
+_CAPABILITY_ATTRIBUTES = (75, 76)
 
 
 def usable_cores() -> int:
@@ -30,14 +33,46 @@ def memory_bytes() -> int:
 
 
 @cache
-def gpu_count() -> int:
-    """As NVIDIA's driver sees it, which honours CUDA_VISIBLE_DEVICES."""
+def _nvidia_driver() -> ctypes.CDLL | None:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return 0
-    count = ctypes.c_int(0)
-    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
+        return None
+    return None if driver.cuInit(0) else driver
+
+
+def _ask_driver(function: str, *arguments: int) -> int:
+    """0 without a driver, or if it has no answer."""
+    driver, answer = _nvidia_driver(), ctypes.c_int(0)
+    return (
+        0 if driver is None or getattr(driver, function)(ctypes.byref(answer), *arguments) else answer.value
+    )
+
+
+def gpu_count() -> int:
+    """As NVIDIA's driver sees it, which honours CUDA_VISIBLE_DEVICES."""
+    return _ask_driver("cuDeviceGetCount")
+
+
+def gpu_capability(device: str) -> tuple[int, int]:
+    handle = _ask_driver("cuDeviceGet", int(device.partition(":")[2]))
+    major, minor = (_ask_driver("cuDeviceGetAttribute", key, handle) for key in _CAPABILITY_ATTRIBUTES)
+    return major, minor
+
+
+def driver_cuda_version() -> tuple[int, int]:
+    """The newest CUDA that the driver can run."""
+    version = _ask_driver("cuDriverGetVersion")
+    return version // 1000, version % 1000 // 10
+
+
+def emulates_bf16(device: str) -> bool:
+    """False where the system does not tell."""
+    if device != "cpu":
+        return gpu_capability(device) < (8, 0)
+    with suppress(OSError):
+        return not re.search(r"\b(avx512_bf16|amx_bf16|bf16)\b", _CPU_INFO.read_text())
+    return False
 
 
 def reset_peak_memory() -> None:
@@ -63,7 +98,7 @@ def write_calls() -> int:
 
 def processor_name() -> str:
     with suppress(OSError):
-        if name := re.search(r"model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text()):
+        if name := re.search(r"model name\s*:\s*(.+)", _CPU_INFO.read_text()):
             return name[1]
     return platform.machine()
 

@@ -59,7 +59,7 @@ class Context:
 
     @property
     def tokenizer(self) -> Any:
-        from clbench.models.encoders import load_tokenizer
+        from clbench.models.tokenizing import load_tokenizer
 
         return load_tokenizer(self._encoder_folder)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from clbench.models.inputs import ClassGroups, SplitInputs, TaskInputs, load_blocks
 from clbench.models.tokens import on_host
 from clbench.support.files import read_checked
-from clbench.training.stream import Task, numbers_of
+from clbench.training.stream import Task, joined, numbers_of
 
 
 def row_keys(rows: Tensor) -> list[int]:
@@ -107,8 +107,12 @@ def load_data(tasks: tuple[TaskInputs, ...], groups: ClassGroups | None = None) 
             train.append(rows)
             test.append(load(task.name, task.test))
     if groups:
-        train, test = (
-            [pool.take(torch.isin(pool.y, torch.tensor(classes)), name) for name, classes in groups]
-            for (pool,) in (train, test)
-        )
+        train, test = grouped(train, groups), grouped(test, groups)
     return Data(train, test, files)
+
+
+def grouped(tasks: list[Task], groups: ClassGroups) -> list[Task]:
+    """The examples by their classes, in the order in which they were loaded."""
+    pool = joined(tasks)
+    pool = pool.gather(torch.tensor(numbers_of(pool)).argsort())
+    return [pool.take(torch.isin(pool.y, torch.tensor(classes)), name) for name, classes in groups]

@@ -12,7 +12,7 @@ from clbench.support.errors import unknown
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _DECLARED, _MARK = "_clbench_declared", "_clbench_hook"
-FLAGS = ("needs_fine_tuning", "uses_task_identity")
+FLAGS = ("needs_fine_tuning", "uses_task_identity", "order_free")
 KEYWORDS = (*FLAGS, *VARIANT_KEYS)
 HOOK_NAMES = ("build_model", "inner_weights")
 
@@ -20,6 +20,7 @@ HOOK_NAMES = ("build_model", "inner_weights")
 class Declared(NamedTuple):
     needs_fine_tuning: bool = False
     uses_task_identity: bool = False
+    order_free: bool = False
     # Its own defaults for the harness's settings.
     settings: Mapping[str, Value] = {}
 

@@ -134,8 +134,14 @@ class Pouring:
             if isinstance(thing, dict):
                 for key, value in zip(items[::2], items[1::2], strict=True):
                     thing[key] = value
+            elif isinstance(thing, set):
+                thing.update(items)
+                # Of two members whose hashes collide, the one that was added later may stand first.
+                if not _identical(items, list(thing)):
+                    thing.clear()
+                    thing.update(items[::-1])
             else:
-                (thing.update if isinstance(thing, set) else thing.extend)(items)
+                thing.extend(items)
         for key in present.attributes.keys() - attributes.keys():
             _set(thing, key)
         for key, value in attributes.items():

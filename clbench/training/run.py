@@ -14,7 +14,7 @@ from clbench.support.errors import InputError
 from clbench.training.census import Census, take_census
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.context import context, undeclared_identity
-from clbench.training.data import Data
+from clbench.training.data import Data, grouped
 from clbench.training.declarations import declared
 from clbench.training.measures import MEASURES
 from clbench.training.meta import MetaStrategy
@@ -24,7 +24,15 @@ from clbench.training.snapshot import UnsavableError
 from clbench.training.soundness import check_finite, check_what_is_scored, checked_scores
 from clbench.training.state import capture, pour_again, restore
 from clbench.training.strategy import Strategy, follower_of, train_task
-from clbench.training.stream import Batches, Experience, ScoredExperience, Task, class_balanced, shuffled
+from clbench.training.stream import (
+    Batches,
+    Experience,
+    ScoredExperience,
+    Task,
+    class_balanced,
+    joined,
+    shuffled,
+)
 
 TEST_BATCH_ROWS = 500
 _SNAPSHOT_VERSION = 2
@@ -52,13 +60,6 @@ class Run:
         self.strategy, self.data = strategy, data
         self._started = time.perf_counter()
         self._context = context(strategy)
-        # Each task's own.
-        self.classes = {
-            train.name: torch.cat([test.y, train.y]).unique().tolist()
-            for train in data.train
-            for test in data.test
-            if test.name == train.name
-        }
         self._shuffled = {
             task.name: shuffled(task, setup.seed) for task in data.train if task.name in setup.order
         }
@@ -66,16 +67,31 @@ class Run:
         self._resumed_scoring: dict[str, Any] | None = None
         self.progress = Progress()
         self._stream = strategy.arrange_stream([self._shuffled[name] for name in setup.order])
-        self.setup, self._checkpoint = setup, checkpoint
+        if setup.joins_tasks:
+            self._stream = [joined(self._stream)]
+        self._become(setup, checkpoint)
 
     @property
     def stages(self) -> int:
         return len(self._stream)
 
     def follow(self, setup: Setup, checkpoint: Checkpoint) -> None:
-        """Goes on as another run that has been the same so far, and that does not arrange its stream."""
+        """Goes on as another run that has been the same so far, and that does not arrange its other tasks."""
+        self._become(setup, checkpoint)
+        self._stream[1:] = [self._shuffled[name] for name in setup.order[1 : self.stages]]
+
+    def _become(self, setup: Setup, checkpoint: Checkpoint) -> None:
         self.setup, self._checkpoint = setup, checkpoint
-        self._stream = [self._shuffled[name] for name in setup.order]
+        self.tests, trains = self.data.test, self.data.train
+        if setup.test_groups:
+            self.tests, trains = grouped(self.tests, setup.test_groups), grouped(trains, setup.test_groups)
+        # Each task's own.
+        self.classes = {
+            train.name: torch.cat([test.y, train.y]).unique().tolist()
+            for train in trains
+            for test in self.tests
+            if test.name == train.name
+        }
 
     def snapshot(self, generators: dict[str, Any] | None = None) -> dict[str, Any]:
         """Raises UnsavableError."""
@@ -107,16 +123,16 @@ class Run:
         self._context.served.extend(snapshot["served"])
         set_global_state(snapshot["generators"])
 
-    def advance(self, tasks: int | None = None) -> None:
+    def advance(self, tasks: int | None = None, scores: bool = True) -> None:
         """Goes on until that many tasks, or all, are trained and scored."""
-        progress, tests = self.progress, self.data.test
+        progress, tests = self.progress, self.tests
         self._started = time.perf_counter()
         for finished, task in enumerate(self._stream[:tasks], 1):
             if progress.tasks_trained < finished:
                 self._train(task)
                 progress.tasks_trained, progress.batches = finished, 0
                 self._checkpoint.save_if_due(self.snapshot, between_tasks=True)
-            while len(progress.scores) < finished * len(tests):
+            while scores and len(progress.scores) < finished * len(tests):
                 self.score(len(progress.scores) % len(tests), whole=finished == len(self._stream))
         progress.seconds, self._started = self._seconds(), time.perf_counter()
 
@@ -170,7 +186,7 @@ class Run:
 
     def score(self, number: int, whole: bool) -> None:
         strategy, progress, sample = self.strategy, self.progress, self.setup.settings.curve_size
-        test = self.data.test[number].take(slice(None if whole else sample))
+        test = self.tests[number].take(slice(None if whole else sample))
         draw = ("test", self.setup.seed, progress.tasks_trained, test.name)
         first_scores: list[Tensor] = []
         with shielded() as training_generators:
@@ -237,7 +253,7 @@ class Run:
         return self.progress.seconds + time.perf_counter() - self._started
 
     def outcome(self) -> Outcome:
-        progress, strategy, tests = self.progress, self.strategy, self.data.test
+        progress, strategy, tests = self.progress, self.strategy, self.tests
         stages = [
             progress.scores[start : start + len(tests)]
             for start in range(0, len(progress.scores), len(tests))

@@ -12,6 +12,7 @@ from torch import nn
 
 from clbench.models.chunks import Limits
 from clbench.models.classifier import Classifier
+from clbench.models.inputs import ClassGroups
 from clbench.models.traffic import TRAFFIC
 from clbench.records.settings import Settings, Value
 from clbench.training.context import NEXT_CONTEXT, Context
@@ -33,6 +34,10 @@ class Setup:
     pooling: str = "auto"
     # Whether the score is the accuracy over all test examples, not the mean over tasks.
     is_split: bool = False
+    # Whether the tasks are served as one stream, and scored only at its end.
+    joins_tasks: bool = False
+    # The test sets of a class split, where they are not those of the tasks that are trained on.
+    test_groups: ClassGroups | None = None
 
 
 def build_strategy(

@@ -50,6 +50,14 @@ def numbers_of(task: Task) -> list[int]:
     return [] if task.numbers is None else task.numbers.tolist()
 
 
+def joined(tasks: list[Task]) -> Task:
+    """One after the other."""
+    union = Task("all", torch.cat([task.x for task in tasks]), torch.cat([task.y for task in tasks]))
+    numbers = [task.numbers for task in tasks if task.numbers is not None]
+    object.__setattr__(union, "numbers", torch.cat(numbers) if len(numbers) == len(tasks) else None)
+    return union
+
+
 def shuffled(task: Task, seed: int, *again: int) -> Task:
     """Depends on the seed and the task alone, so that every method and order sees the same stream."""
     generator = torch.Generator().manual_seed(derive_seed("shuffle", seed, task.name, *again))

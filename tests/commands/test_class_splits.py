@@ -24,12 +24,16 @@ BENCHMARK = """
 """
 
 
-def test_every_order_is_scored_on_all_test_examples():
+def write_split():
     # The classes differ in size and some labels are wrong, so the mean over tasks is another number.
     for name, size in (("train", 12), ("test", 2)):
         rows = [[f"{name} {word} {n}", word] for k, word in enumerate(WORDS, 1) for n in range(size * k)]
         write_csv(f"{name}.csv", [["text", "label"], *rows, *[["a ferry", "kettle"]] * 4 * (name == "test")])
-    write("things.toml", BENCHMARK)
+    return f"--benchmark {write('things.toml', BENCHMARK)}"
+
+
+def test_every_order_is_scored_on_all_test_examples():
+    write_split()
     done = clbench("tables 1 2 leaderboard --run --benchmark things.toml --methods slda,naive --seeds 0-1")
     assert done.stderr.count("Computing features, once (rows): 0/") <= 1
     rows = exported()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import docs
-from tests.helpers.commands import CHECKOUT, SMALL_DEMO, clbench, exported
+from tests.helpers.commands import CHECKOUT, OWN_FILES, SMALL_DEMO, clbench, exported
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 ALONE = ["--no-deps", "--no-build-isolation"]
@@ -20,7 +20,7 @@ def sources(tmp_path_factory):
     for name in ("clbench", "baselines"):
         shutil.copytree(CHECKOUT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "methods").mkdir()
-    for name in ("pyproject.toml", "README.md", "LICENSE", "methods/__init__.py", "methods/maml_cl.py"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", *OWN_FILES):
         shutil.copy(CHECKOUT / name, folder / name)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
     for command in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Sources"]):

@@ -10,7 +10,7 @@ from clbench.discovery.corrections import touches_corrected_behaviour
 from clbench.discovery.finding import discover
 from clbench.execution.pool import Pool
 from clbench.execution.sweep import describer
-from tests.helpers.commands import BUILT_IN, SMALL_DEMO, clbench, exported, write
+from tests.helpers.commands import BUILT_IN, EXTRAS, SMALL_DEMO, clbench, exported, write
 
 MINE = """
     from clbench import Strategy
@@ -103,7 +103,7 @@ def test_methods_are_found_in_folders_and_entry_points(monkeypatch, tmp_path):
 def test_a_faulty_file_is_reported_and_stops_no_other(body, header, problem, describe):
     method_file("methods/faulty.py", body, header)
     catalog = discover([], describe)
-    assert list(catalog.methods) == BUILT_IN
+    assert list(catalog.methods) == BUILT_IN + EXTRAS
     assert len(catalog.problems) == 1
     assert catalog.problems[0].startswith("methods/faulty.py")
     assert problem in catalog.problems[0]
@@ -122,7 +122,9 @@ def test_built_in_methods_and_starting_points_pass_the_checks():
     clbench("methods new plain-start")
     clbench("methods new episodic-start --episodic")
     assert "exists already" in clbench("methods new er", status=2).stderr
-    assert clbench("methods test all").stdout.count("ok  ") == 7 * (len(BUILT_IN) + 2)
+    done = clbench("methods test all --set features=300 --set train_size=500")
+    assert done.stdout.count("resumes exactly: the same weights") == len(BUILT_IN + EXTRAS) - 1 + 2
+    assert "FAILED" not in done.stdout
 
 
 def test_each_check_can_fail():

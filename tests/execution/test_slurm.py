@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,7 @@ WAITS = """
 
         def criterion(self):
             while self.clock.train_iterations == 15 and Path("hold").exists():
+                Path("process").write_text(str(os.getpid()))
                 Path("held").write_text(os.environ["SLURM_JOB_ID"])
                 time.sleep(0.1)
             return super().criterion()
@@ -46,6 +48,21 @@ def queue():
     return subprocess.check_output(["squeue", "--noheader"], text=True)
 
 
+def is_running(process):
+    with suppress(OSError):
+        return "State:\tZ" not in (process / "status").read_text()
+    return False
+
+
+def has_ended_after_a_push(job):
+    """Slurm would wait two minutes. A start soon after the requeue fails, and the job waits or is held."""
+    if " PD " in queue():
+        time.sleep(2)
+        for push in (["release", job], ["update", f"JobId={job}", "StartTime=now"]):
+            subprocess.run(["scontrol", *push], capture_output=True)
+    return not queue()
+
+
 def test_a_cancelled_job_is_made_up_by_the_next_sweep(sweep):
     clbench(f"{sweep} --results local")
     Path("hold").touch()
@@ -67,14 +84,13 @@ def test_a_requeued_job_resumes_with_the_method_that_it_carried(sweep):
     assert "2 submitted" in submitted.stderr
     shutil.rmtree("mine")
     job = held_job()
+    process = Path("/proc", wait_until(Path("process").read_text))
     # Pre-emption requeues a job just so.
     subprocess.run(["scontrol", "requeue", job], check=True)
-    wait_until(lambda: " PD " in queue())
+    # A run that outlived its job would finish instead of resuming.
+    wait_until(lambda: " PD " in queue() and not is_running(process))
     Path("hold").unlink()
-    # Slurm would wait two minutes. A restart within the second of the requeue finds its credential revoked.
-    time.sleep(5)
-    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
-    wait_until(lambda: not queue())
+    wait_until(lambda: has_ended_after_a_push(job))
     assert len(exported()) == 2
     assert exported() == exported("--results local")
     assert "resumes from its checkpoint" in "".join(

@@ -32,7 +32,8 @@ class GeneratedData(Data):
 
     @cached_property
     def texts(self):
-        return [f"example {number:05}" for number in self.keys]
+        labels = torch.cat([task.y for task in [*self.train, *self.test]]).tolist()
+        return [f"word{(label + (n % 7 == 0)) % 9} {n % 97:07}" for n, label in enumerate(labels)]
 
 
 def make_data(train=200, test=40, tokens=False):
@@ -67,6 +68,8 @@ def make_setup(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", 
     settings = {"encoder": "toy", "frozen": encoder is None, "lr": 1e-2, "inner_lr": 0.1, "hidden_width": 12}
     settings |= {key: value for key, value in values.items() if key in Settings.model_fields}
     options = {key: value for key, value in values.items() if key not in Settings.model_fields}
+    if "features" in vars(method):
+        options.setdefault("features", 100)
     if options.get("memory_size", getattr(method, "memory_size", None)) == "auto":
         options["memory_size"] = 45
     return Setup(

@@ -11,7 +11,7 @@ from clbench.models.tokens import on_host, to_device
 from clbench.planning import devices
 from clbench.training.strategy import train_task
 from clbench.training.stream import Batches, Experience
-from tests.helpers.commands import BUILT_IN
+from tests.helpers.commands import BUILT_IN, EXTRAS
 from tests.helpers.runs import make_data, make_run, relative_error, trained, weights
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -85,7 +85,7 @@ def test_choosing_among_gpus(monkeypatch):
 
 @needs_gpu
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-3), ("bf16", 0.03)])
-@pytest.mark.parametrize("method", BUILT_IN)
+@pytest.mark.parametrize("method", BUILT_IN + EXTRAS)
 def test_a_gpu_run_stays_near_the_cpus(method, precision, tolerance, toy_encoder):
     values = {"encoder": toy_encoder, "lr": 1e-3, "replay_interval": 150}
     gpu, cpu = trained(method, device="cuda:0", precision=precision, **values), trained(method, **values)

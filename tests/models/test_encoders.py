@@ -8,11 +8,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from clbench import InputError, Task
 from clbench.commands.bench.plain import PaddedEncoder
 from clbench.models.chunks import GraphBudget, Limits
-from clbench.models.encoders import load_encoder, load_transformer, tokenize
+from clbench.models.encoders import load_encoder, load_transformer
 from clbench.models.generic import GenericEncoder
 from clbench.models.packed import encoder as packed
 from clbench.models.packed.encoder import PackedEncoder
 from clbench.models.packed.products import Products
+from clbench.models.tokenizing import tokenize
 from clbench.models.tokens import PADDING
 from clbench.models.weights import fetch_weights
 from clbench.records.settings import PROFILES

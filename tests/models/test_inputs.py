@@ -16,7 +16,9 @@ def flip_a_bit(path):
 
 def test_a_block_with_one_wrong_bit_is_named_and_not_used(toy_encoder, capsys):
     path = Path("block.npz")
-    build_block(InputFormat(fetch_weights(str(toy_encoder)), 20, frozen=True), path, ["a text"] * 50, "cpu")
+    build_block(
+        InputFormat(fetch_weights(str(toy_encoder)), "", 20, frozen=True), path, ["a text"] * 50, "cpu"
+    )
     assert is_built(path)
     flip_a_bit(path)
     assert not is_built(path)

@@ -8,7 +8,7 @@ from clbench import Strategy, Task
 from clbench.records.settings import Settings
 from clbench.training.seeding import global_state
 from clbench.training.stream import class_balanced
-from tests.helpers.commands import BUILT_IN
+from tests.helpers.commands import ON_FEATURES
 from tests.helpers.runs import hook, make_data, make_run, result, trained, weights
 
 
@@ -78,7 +78,7 @@ def test_a_method_that_hoards_rows_fails():
         trained(Hoarder)
 
 
-@pytest.mark.parametrize("method", BUILT_IN)
+@pytest.mark.parametrize("method", ON_FEATURES)
 def test_evaluation_leaves_weights_and_random_state_alone(method):
     run = make_run(method)
     run.advance(tasks=1)
@@ -90,7 +90,7 @@ def test_evaluation_leaves_weights_and_random_state_alone(method):
     assert (state["python"], state["numpy"]) == (after["python"], after["numpy"])
 
 
-@pytest.mark.parametrize("method", BUILT_IN)
+@pytest.mark.parametrize("method", ON_FEATURES)
 def test_test_rows_never_reach_training(method):
     data = make_data()
     other = replace(data, test=[Task(task.name, -task.x[:7], task.y[:7].flip(0)) for task in data.test])
@@ -138,7 +138,7 @@ def test_balanced_batches_go_on_with_the_classes_that_remain():
     assert [rows.tolist() for rows in regrouped.x.split(sizes)] == [[0, 1, 3, 6], [2, 4], [5]]
 
 
-@pytest.mark.parametrize("method", BUILT_IN)
+@pytest.mark.parametrize("method", ON_FEATURES)
 def test_a_seed_repeats(method):
     assert result(trained(method, replay_interval=150)) == result(trained(method, replay_interval=150))
 

@@ -11,7 +11,7 @@ from clbench import Strategy
 from clbench.models.chunks import Limits
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.snapshot import UnsavableError
-from tests.helpers.commands import BUILT_IN
+from tests.helpers.commands import BUILT_IN, EXTRAS, ON_FEATURES
 from tests.helpers.runs import hook, make_data, make_run, result, trained
 from tests.training.test_stock_plugins import STOCK, with_plugins
 
@@ -53,8 +53,10 @@ def finish_in_pieces(method, saves, **values):
     raise AssertionError("the run makes no progress")
 
 
-@pytest.mark.parametrize("fine_tuned", [False, True], ids=["frozen", "fine-tuned"])
-@pytest.mark.parametrize("method", BUILT_IN)
+@pytest.mark.parametrize(
+    ("method", "fine_tuned"),
+    [*((name, False) for name in ON_FEATURES), *((name, True) for name in BUILT_IN + EXTRAS)],
+)
 def test_a_run_resumes_from_inside_exactly(method, fine_tuned, toy_encoder):
     data = make_data(test=40 if fine_tuned else 600, tokens=fine_tuned)
     values = {"data": data, "encoder": toy_encoder if fine_tuned else None, "replay_interval": 150}

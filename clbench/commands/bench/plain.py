@@ -1,8 +1,9 @@
 """The yardstick for speed and correctness: three methods as they are usually written.
 
-With an encoder, that is Hugging Face's forward pass on rows padded to full width, and a graph kept for
-support batches. On cached features it is a bare loop, which wastes nothing. It draws the same random
-numbers as the harness, so both must make the same updates.
+With an encoder, the careful loop uses Hugging Face's forward pass, pads each batch to its longest example,
+and takes fused Adam steps. The padded loop pads to full width, keeps a graph for support batches, and has
+the default Adam. On cached features it is a bare loop, which wastes nothing. Each draws the same random
+numbers as the harness, so all must make the same updates.
 """
 
 import copy
@@ -22,11 +23,13 @@ Batch = tuple[Tensor, Tensor]
 
 
 class PaddedEncoder(nn.Module):
-    def __init__(self, transformer: Any) -> None:
+    def __init__(self, transformer: Any, careful: bool = False) -> None:
         super().__init__()
-        self.transformer = transformer
+        self.transformer, self.careful = transformer, careful
 
     def forward(self, rows: Tensor) -> Tensor:
+        if self.careful:
+            rows = rows[:, : int((rows != PADDING).sum(1).max())]
         real = rows != PADDING
         ids = rows.masked_fill(~real, self.transformer.config.pad_token_id or 0).long()
         output = self.transformer(input_ids=ids, attention_mask=real.long())
@@ -38,8 +41,9 @@ class PlainLoop:
     def __init__(self, model: Classifier, settings: Settings) -> None:
         self.model, self.settings = model, settings
         self.device = model.head.weight.device
+        self.careful = model.encoder is None or model.encoder.careful is True
         self.optimizer = torch.optim.Adam(
-            model.parameters(), settings.lr, eps=settings.adam_eps, fused=settings.frozen or None
+            model.parameters(), settings.lr, eps=settings.adam_eps, fused=self.careful or None
         )
         self.memory: list[Batch] = []
         self.steps = self.rows = 0
@@ -97,12 +101,12 @@ class PlainEpisodes(PlainLoop):
         """A copy of the head after the inner steps, and the support batches' embeddings."""
         head, embeddings = copy.deepcopy(self.model.head), []
         for x, y in support:
-            with torch.set_grad_enabled(not self.settings.frozen):
+            with torch.set_grad_enabled(not self.careful):
                 embeddings.append(self.model.embed(x))
             gradients = torch.autograd.grad(cross_entropy(head(embeddings[-1]), y), list(head.parameters()))
             for weight, gradient in zip(head.parameters(), gradients, strict=True):
                 weight.data -= self.settings.inner_lr * gradient
-            # The usual code holds one batch's graph until the next replaces it.
+            # The padded loop holds one batch's graph until the next replaces it.
             embeddings[:-1] = [embedding.detach() for embedding in embeddings[:-1]]
         return head, embeddings
 
@@ -176,6 +180,14 @@ def _joined(batches: list[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     return torch.cat([x for x, _ in batches]), torch.cat([y for _, y in batches])
+
+
+def add_lora(model: Any) -> None:
+    """As in the manual's example."""
+    from peft import LoraConfig, get_peft_model
+
+    config = LoraConfig(r=8, target_modules=["query", "value"])
+    model.encoder.transformer = get_peft_model(model.encoder.transformer, config)
 
 
 PLAIN_LOOPS: dict[str, type[PlainLoop]] = {

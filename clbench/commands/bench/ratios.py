@@ -1,13 +1,13 @@
 """`clbench bench`: the plain loop and the harness in turn, on the same rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from tabulate import tabulate
 
 from clbench.commands.bench.workloads import Timing, Workload
-from clbench.execution.devices import require_cuda
+from clbench.execution.devices import examine_devices, warn_of_emulation
 from clbench.execution.pool import TUNED_ENVIRONMENT, Pool
 from clbench.execution.prepare import prepare_jobs
 from clbench.execution.sweep import open_sweep
@@ -16,34 +16,43 @@ from clbench.planning.request import Request
 from clbench.records.settings import Settings
 from clbench.support.console import progress
 from clbench.support.errors import InputError, unknown
+from clbench.support.files import read_json
 from clbench.support.machine import processor_name, usable_cores
 
 _METHODS = {"replay": "Replay", "oml-er": "OML-ER", "maml-cl-all": "MAML-CL"}
+# Models whose layers have the names that the adapter asks for.
+_WITH_LORA = ("bert", "albert", "roberta")
 _HEADER = [
     *("Work", "Plain rows/s", "clbench rows/s", "Ratio"),
     *("Plain peak MB", "clbench peak MB", "Of matmul rate", "Difference"),
 ]
 
 
-def measure_ratios(request: Request, rows: int | None, repeats: int | None, only: str | None) -> str:
+@dataclass(frozen=True)
+class Choices:
+    rows: int | None
+    repeats: int | None
+    only: str | None
+    padded: bool
+
+
+def measure_ratios(request: Request, choices: Choices) -> str:
     with open_sweep(replace(request, methods=list(_METHODS)), trains=True) as sweep:
-        return _measure(sweep.experiment, sweep.pool, rows, repeats, only)
+        return _measure(sweep.experiment, sweep.pool, choices)
 
 
-def _measure(
-    experiment: Experiment, harness: Pool, rows: int | None, repeats: int | None, only: str | None
-) -> str:
+def _measure(experiment: Experiment, harness: Pool, choices: Choices) -> str:
     is_slow = experiment.profile == "paper" and experiment.devices == ["cpu"]
-    repeats = repeats or (1 if is_slow else 3)
-    workloads = _workloads(experiment, harness, rows, 50 if is_slow else 450)
+    repeats = choices.repeats or (1 if is_slow else 3)
+    workloads = _workloads(experiment, harness, choices, 50 if is_slow else 450)
     first = workloads["Replay"]
-    if only:
-        workloads = _chosen(workloads, only)
+    if choices.only:
+        workloads = _chosen(workloads, choices.only)
     settings = first.job.settings
     lines = []
-    # The usual code has none of the workers' tuning. The bare loop has all of it.
+    # The padded loop has none of the workers' tuning. The careful loop has all of it.
     with (
-        Pool(environment=TUNED_ENVIRONMENT if settings.frozen else {}) as plain,
+        Pool(environment=TUNED_ENVIRONMENT if first.careful else {}) as plain,
         progress("Timing (rounds)", len(workloads) * repeats) as advance,
     ):
         rate = _ask(harness, "matrix_rate", first)
@@ -57,10 +66,12 @@ def _measure(
             lines.append([title, *_figures(theirs, ours, operations / rate)])
     scope = "whole runs with their scoring" if first.train_rows is None else f"{first.train_rows} rows a task"
     hardware = processor_name() if first.job.device == "cpu" else first.job.device
+    opponent = "careful" if first.careful else "padded"
     return "\n".join(
         [
-            f"{settings.encoder} in {settings.precision}, {scope}, the fastest of {repeats}. {hardware}, "
-            f"{settings.threads} thread(s), {rate / 1e9:,.0f} GFLOPS in a large matrix product.\n",
+            f"{settings.encoder} in {settings.precision} against the {opponent} loop, {scope}, the fastest "
+            f"of {repeats}. {hardware}, {settings.threads} thread(s), {rate / 1e9:,.0f} GFLOPS in a large "
+            "matrix product.\n",
             tabulate(lines, _HEADER, "pipe", disable_numparse=True, colalign=["left", *["right"] * 7]),
             "\nDifference: between the two sides' weight updates (in Evaluation, scores), relative in norm.",
         ]
@@ -68,27 +79,31 @@ def _measure(
 
 
 def _workloads(
-    experiment: Experiment, pool: Pool, rows: int | None, default_rows: int
+    experiment: Experiment, pool: Pool, choices: Choices, default_rows: int
 ) -> dict[str, Workload]:
     if any(key not in Settings.model_fields or len(given) > 1 for key, given in experiment.overrides.items()):
         raise InputError("the benchmark takes one value for a setting, and no setting of a method")
+    rows, careful = choices.rows, experiment.is_frozen or not choices.padded
     if not experiment.is_frozen:
         rows = rows or default_rows
         experiment.overrides.setdefault("threads", [usable_cores()])
     pool.size = usable_cores()
-    if experiment.devices != ["cpu"]:
-        require_cuda(pool)
+    examine_devices(pool, experiment.devices)
     jobs = [
         replace(job, device=experiment.devices[0])
         for job in prepare_jobs(experiment, pool, experiment.plan(1, 0))
     ]
     settings = jobs[0].settings
+    warn_of_emulation(experiment.devices, [settings])
     least = -(-(settings.support_batches + 1) // len(jobs[0].order)) * settings.batch_size
     if rows is not None and rows < least:
         raise InputError(f"--rows {rows} does not fill an episode; use {least} or more")
-    workloads = {_METHODS[job.method.name]: Workload(job, rows, 0 if rows else None) for job in jobs}
+    workloads = {_METHODS[job.method.name]: Workload(job, rows, 0 if rows else None, careful) for job in jobs}
+    model_type = read_json(jobs[0].encoder_folder / "config.json")["model_type"]
+    if model_type in _WITH_LORA and not experiment.is_frozen:
+        workloads["LoRA"] = replace(workloads["Replay"], lora=True)
     test_rows = rows or max(scored for _, scored in jobs[0].spec.rows.values())
-    return workloads | {"Evaluation": Workload(jobs[0], 0, test_rows)}
+    return workloads | {"Evaluation": Workload(jobs[0], 0, test_rows, careful)}
 
 
 def _chosen(workloads: dict[str, Workload], names: str) -> dict[str, Workload]:

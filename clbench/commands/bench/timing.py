@@ -10,15 +10,17 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from clbench.commands.bench.plain import PLAIN_LOOPS, PaddedEncoder
+from clbench.commands.bench.plain import PLAIN_LOOPS, PaddedEncoder, add_lora
 from clbench.commands.bench.workloads import Timing, Workload
 from clbench.discovery.loading import load_method
 from clbench.execution.training import set_up_process
 from clbench.support.machine import peak_memory_mb, reset_peak_memory
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import Data, load_data
+from clbench.training.declarations import hook
 from clbench.training.run import Run
 from clbench.training.setup import build_model, build_strategy
+from clbench.training.strategy import Strategy
 from clbench.training.stream import shuffled
 
 _MATRIX_SECONDS = 2
@@ -27,16 +29,18 @@ _MATRIX_SECONDS = 2
 def time_plain(work: Workload) -> Timing:
     job, data, settings = work.job, _rows(work), work.job.settings
     torch.set_num_threads(settings.threads)
-    # The bare loop gets every advantage that a worker has.
-    torch.set_flush_denormal(settings.frozen)
+    # The careful loop gets every advantage that a worker has.
+    torch.set_flush_denormal(work.careful)
     encoder, width = None, data.train[0].x.shape[1]
     if not settings.frozen:
         from clbench.models.encoders import load_transformer
 
-        encoder = PaddedEncoder(load_transformer(job.encoder_folder))
+        encoder = PaddedEncoder(load_transformer(job.encoder_folder), work.careful)
         width = encoder.transformer.config.hidden_size
     model = build_model(encoder, width, load_method(job.method)[0].hidden_layer, job.setup)
-    model.bf16 = False
+    model.bf16 &= work.careful
+    if work.lora:
+        add_lora(model)
     loop = PLAIN_LOOPS[job.method.name](model, settings)
     scores: list[Tensor] = []
     by_name = {task.name: task for task in data.train}
@@ -55,7 +59,9 @@ def time_plain(work: Workload) -> Timing:
 def time_harness(work: Workload) -> Timing:
     job, data = work.job, _rows(work)
     set_up_process(job)
-    strategy, kept = build_strategy(load_method(job.method)[0], job.setup, data), _KeepScores()
+    method = load_method(job.method)[0]
+    strategy = build_strategy(_with_lora(method) if work.lora else method, job.setup, data)
+    kept = _KeepScores()
     if work.train_rows == 0:
         strategy.plugins.append(kept)
 
@@ -90,6 +96,15 @@ def matrix_rate(work: Workload) -> float:
     while sum(times) < _MATRIX_SECONDS:
         times.append(_seconds(lambda: torch.mm(left, right, out=product), job.device))
     return 2 * size**3 / min(times)
+
+
+def _with_lora(method: type[Strategy]) -> type[Strategy]:
+    @hook
+    def build_model(self: Strategy, model: nn.Module) -> nn.Module:
+        add_lora(model)
+        return model
+
+    return type("WithLora", (method,), {"build_model": build_model})
 
 
 class _KeepScores:

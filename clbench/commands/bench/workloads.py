@@ -14,6 +14,9 @@ class Workload:
     # Of each task, to train on and to score. None is all of them.
     train_rows: int | None
     test_rows: int | None
+    # Whether the plain loop is the careful one, not the padded one.
+    careful: bool
+    lora: bool = False
 
 
 @dataclass(frozen=True)

@@ -54,14 +54,17 @@ def attend_by_length(qkv: Tensor, packing: Packing) -> Tensor:
 
 
 def attend_fused(qkv: Tensor, packing: Packing) -> Tensor:
-    """Variable-length FlashAttention: half precision on Ampere and later."""
-    from torch.nn.attention import varlen
+    """Variable-length FlashAttention: half precision on Ampere and later.
 
-    query, key, value = qkv.unbind(1)
+    torch's `varlen_attn` would turn to cuDNN on an H100, which builds a graph for each total token count.
+    """
     bounds, longest = packing.bounds, packing.longest
-    context = varlen.varlen_attn(query, key, value, bounds, bounds, longest, longest)
-    assert isinstance(context, Tensor)
-    return context.flatten(1)
+    # No dropout, not causal, and no mask for debugging.
+    options = 0.0, False, False
+    results = torch.ops.aten._flash_attention_forward(
+        *qkv.unbind(1), bounds, bounds, longest, longest, *options
+    )
+    return results[0].flatten(1)
 
 
 def attend_masked(qkv: Tensor, packing: Packing) -> Tensor:

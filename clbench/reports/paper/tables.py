@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from clbench.discovery.groups import PAPER_METHODS, REFERENCE_METHODS
+from clbench.discovery.groups import PAPER_METHODS, is_reference
 from clbench.records.identity import Config
 from clbench.reports.captions import method_notes, orders_note, provenance, selection
 from clbench.reports.paper.protocol import FULL_SET_METHODS, LIMITED, MAML_CL, memory_sizes
@@ -34,9 +34,9 @@ def table1(results: Results) -> Table:
             results.planned(config, *results.orders),
             asked,
         )
-        blocks.setdefault((config.method in PAPER_METHODS, config.method in REFERENCE_METHODS), []).append(
-            row
-        )
+        blocks.setdefault(
+            (config.method in PAPER_METHODS, is_reference(results.methods[config.method])), []
+        ).append(row)
     header = ["Method", *(f"Order {order}" for order in results.orders)]
     what = "Accuracy (%) for each order of the tasks: mean ± standard deviation"
     table = _table(results, 1, what, header, [Block(rows) for rows in blocks.values()])

@@ -1,0 +1,65 @@
+from typing import Annotated, Any
+
+import torch
+from peft import LoraConfig, LoraModel
+from peft.tuners.lora import LoraLayer
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from clbench import Strategy, context, hook
+
+# Their names in BERT and ALBERT, T5, DistilBERT, later decoders, and GPT-2.
+QUERIES_AND_VALUES = ["query", "value", "q", "v", "q_lin", "v_lin", "q_proj", "v_proj", "c_attn"]
+
+
+class OLora(Strategy, lr=1e-3, needs_fine_tuning=True):
+    """O-LoRA (Wang et al., 2023): a new adapter for each task, kept orthogonal to the fixed earlier ones."""
+
+    name = "o-lora"
+    label = "O-LoRA"
+
+    rank: Annotated[int, Field(ge=1)] = 8
+    orthogonality: Annotated[float, Field(ge=0)] = 0.5
+
+    @hook
+    def build_model(self, model: Any) -> nn.Module:
+        model.encoder.transformer = LoraModel(model.encoder.transformer, self._config(), "0")
+        return model
+
+    def make_plugins(self) -> list["AdapterForEachTask"]:
+        return [AdapterForEachTask()]
+
+    def criterion(self) -> Tensor:
+        # The authors' prompt lists the task's labels, so other tasks' classes do not compete.
+        others = torch.ones(self.classes, dtype=torch.bool, device=self.device)
+        others[context(self).task.classes] = False
+        loss = cross_entropy(self.mb_output.masked_fill(others, -torch.inf), self.mb_y)
+        for layer in self.model.modules():
+            if isinstance(layer, LoraLayer) and len(layer.lora_A) > 1:
+                *earlier, new = (down.get_parameter("weight") for down in layer.lora_A.values())
+                loss = loss + self.orthogonality * (torch.cat([*earlier]) @ new.T).abs().sum()
+        return loss
+
+    def grow_to(self, adapters: int) -> None:
+        """All adapters stay active, and only the last trains."""
+        lora, names = self.model.encoder.transformer, [str(number) for number in range(adapters)]
+        for name in names[len(lora.peft_config) :]:
+            lora.peft_config[name] = self._config()
+            lora.inject_adapter(lora.model, name)
+        lora.set_adapter(names)
+        lora.set_requires_grad(names[:-1], False)
+
+    def state_dict(self) -> dict[str, int]:
+        return {"adapters": len(self.model.encoder.transformer.peft_config)}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.grow_to(state["adapters"])
+
+    def _config(self) -> LoraConfig:
+        return LoraConfig(r=self.rank, lora_alpha=4 * self.rank, target_modules=QUERIES_AND_VALUES)
+
+
+class AdapterForEachTask:
+    def before_training_exp(self, strategy: OLora, **kwargs: Any) -> None:
+        strategy.grow_to(context(strategy).task.position + 1)

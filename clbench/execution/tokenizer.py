@@ -1,0 +1,32 @@
+"""What an encoder's tokenizer does, asked of a worker once and then cached."""
+
+from functools import cached_property
+from importlib import metadata
+from typing import Any
+
+from clbench.execution import calls
+from clbench.execution.pool import Pool
+from clbench.models.weights import Weights
+from clbench.support.files import cached_json
+
+
+class Tokenizer:
+    def __init__(self, pool: Pool, weights: Weights) -> None:
+        self._pool, self._weights = pool, weights
+
+    @cached_property
+    def behaviour(self) -> str:
+        versions = [metadata.version(name) for name in ("transformers", "tokenizers")]
+        return str(self._ask(versions, "behaviour"))
+
+    def count_tokens(self, texts: list[str]) -> list[int]:
+        return list(self._ask(self.behaviour, "count_tokens", texts))
+
+    def unknown_share(self, texts: list[str]) -> float:
+        return float(self._ask(self.behaviour, "unknown_share", texts))
+
+    def _ask(self, depends_on: Any, question: str, *arguments: Any) -> Any:
+        def answer() -> Any:
+            return self._pool.ask(calls.ask_tokenizer, question, self._weights.folder, *arguments).unwrap()
+
+        return cached_json("tokenizer", [self._weights.fingerprint, depends_on, question, arguments], answer)

@@ -1,0 +1,79 @@
+"""When the extra methods are chosen, how they give way to users' names, and training once for all orders."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.commands.test_class_splits import write_split
+from tests.helpers.commands import BUILT_IN, CHECKOUT, EXTRAS, SMALL_DEMO, clbench, exported, write
+
+ONE = f"{SMALL_DEMO} --orders 1 --seeds 0"
+COUNTED = """
+    from clbench.baselines.ncm import Ncm
+
+    class Counted(Ncm):
+        name = "counted"
+
+        def make_state(self):
+            print("a training starts")
+            super().make_state()
+"""
+
+
+def planned(options=""):
+    return re.findall(r"(.+), order", clbench(f"run {ONE} --dry-run {options}").stdout)
+
+
+def test_the_extra_methods_train_only_when_asked_for():
+    assert planned() == BUILT_IN
+    assert planned("--methods all --profile small") == BUILT_IN + EXTRAS
+    clbench(f"run {SMALL_DEMO} --methods ncm --orders 2 --seeds 0")
+    table = clbench(f"tables 1 {SMALL_DEMO} --seeds 0")
+    assert re.search(r"NCM +\| +– +\| +\**\d", table.stdout)
+    assert "KLDA" not in table.stdout
+    assert f"{len(BUILT_IN) * 6} run(s) are missing" in table.stderr
+    board = clbench(f"tables leaderboard {SMALL_DEMO}").stdout
+    assert all(label in board for label in ("NCM", "KLDA", "Steady", "Naive Bayes"))
+
+
+def test_a_users_method_keeps_its_name_with_its_file_or_only_its_runs_in_sight():
+    shutil.copytree(CHECKOUT / "tests/fixtures/release-0.1", Path(), dirs_exist_ok=True)
+    options = f"{ONE} --set replay_interval=250 --results results"
+    own = clbench(f"tables 1 {options}")
+    assert "'ewc' is your method in methods/own_names.py" in own.stderr
+    assert re.search(r"MAML-CL-random.*\n(.*\n)?\| ewc .*70\.40", own.stdout)
+    rows = exported("--results results")
+    shutil.rmtree("methods")
+    assert exported("--results results") == rows
+    assert re.search(r"\| ewc .*70\.40", clbench(f"tables 1 {options} --methods all").stdout)
+    assert "runs of your own 'ewc'" in clbench(f"run {options} --methods ewc", status=2).stderr
+    clbench("methods new steady")
+    assert "steady  (plain, methods/steady.py)" in clbench("methods").stdout
+
+
+@pytest.mark.parametrize("is_split", [False, True])
+def test_one_training_gives_every_order_the_scores_of_its_own_training(is_split):
+    write("methods/counted.py", COUNTED)
+    run = f"run {write_split() if is_split else SMALL_DEMO} --methods counted --seeds 0"
+    assert clbench(run).stderr.count("a training starts") == 1
+    clbench(f"{run} --orders 4 --results alone")
+    clbench(f"{run} --set each_order=true --results each")
+    once, each = exported(), exported("--results each")
+    assert exported("--results alone") == [once[3]]
+    same = [key for key in once[0] if key.startswith("acc_") or key in ("average", "task_aware", "order")]
+    assert [[row[key] for key in same] for row in once] == [[row[key] for key in same] for row in each]
+    assert [bool(row["forgetting"]) for row in once + each] == [False] * 6 + [True] * 6
+    board = clbench(run.replace("run", "tables leaderboard", 1)).stdout
+    assert "best" in board
+    assert "The setting each_order trains each order" in board
+
+
+def test_a_false_claim_to_ignore_the_order_fails_its_check():
+    write(
+        "methods/liar.py",
+        'from clbench import Strategy\nclass Liar(Strategy, order_free=True, lr=0.01):\n    name = "liar"',
+    )
+    done = clbench("methods test liar --set train_size=250", status=1)
+    assert re.findall(r"FAILED liar ([^:]+)", done.stdout) == ["does not depend on the order"]
