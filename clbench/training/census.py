@@ -13,6 +13,7 @@ from torch.optim import Optimizer
 from clbench.models.classifier import size_of
 from clbench.training.context import context
 from clbench.training.data import Data
+from clbench.training.graph import MODULE_TABLES
 from clbench.training.memory import Memory
 from clbench.training.optimizers import Follower, Origin
 from clbench.training.snapshot import span_of
@@ -60,7 +61,7 @@ def take_census(strategy: Strategy, data: Data) -> Census:
             internals.update(
                 id(value)
                 for key, value in attributes
-                if is_library or key in _MODULE_TABLES or (is_torch and isinstance(value, tuple))
+                if is_library or key in MODULE_TABLES or (is_torch and isinstance(value, tuple))
             )
         if isinstance(thing, Tensor | np.ndarray):
             if id(thing) not in in_model and getattr(thing, "dtype", None) != np.dtype(object):
@@ -93,9 +94,6 @@ def take_census(strategy: Strategy, data: Data) -> Census:
     # A layer that takes another's place costs only what it adds.
     total += max(size_of(strategy.model) - plain, 0) + max(adam_bytes - 2 * plain, 0)
     return Census(len(outside), total + _covered(spans, in_model.values()))
-
-
-_MODULE_TABLES = frozenset(vars(nn.Module()))
 
 
 def _as_tensor(array: Any) -> Tensor:

@@ -30,6 +30,7 @@ _CONSTANTS = (enum.Enum, PurePath, torch.device, torch.dtype, Settings, re.Patte
 _CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
 # Nothing in these can change a result.
 _SERVICES = (EvaluationPlugin, logging.Logger, Limits, Declared, Blueprint, Context)
+MODULE_TABLES = frozenset(vars(torch.nn.Module()))
 _TENSOR_PARTS = ("requires_grad", "grad", "_backward_hooks", "_post_accumulate_grad_hooks")
 
 
@@ -130,8 +131,17 @@ class Graph:
                 skipped = (
                     passing if thing is self.strategy else ("grad",) if isinstance(thing, Tensor) else ()
                 )
-                kept = Parts({key: value for key, value in attributes.items() if key not in skipped}, items)
-                waiting.extend(named_parts(name, thing, kept))
+                kept = {
+                    key: value
+                    for key, value in attributes.items()
+                    # Most parts of a model are torch's empty tables of hooks.
+                    if key not in skipped and (key not in MODULE_TABLES or not _is_empty(value))
+                }
+                waiting.extend(named_parts(name, thing, Parts(kept, items)))
+
+
+def _is_empty(value: Any) -> bool:
+    return isinstance(value, dict | set) and not value
 
 
 def named_parts(name: str, thing: Any, parts: Parts) -> Iterator[tuple[str, Any]]:

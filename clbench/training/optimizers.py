@@ -50,15 +50,6 @@ def _mark_stepped(optimizer: Optimizer, *_: Any) -> None:
 register_optimizer_step_post_hook(_mark_stepped)
 
 
-class Adam(torch.optim.Adam):
-    def zero_grad(self, set_to_none: bool = True) -> None:
-        if not set_to_none:
-            return super().zero_grad(set_to_none)
-        # Without torch's calls to its profiler and compiler, which take 3% of a step on cached features.
-        for weight in held_by(self):
-            weight.grad = None
-
-
 def held_by(optimizer: Optimizer) -> list[Tensor]:
     return [weight for group in optimizer.param_groups for weight in group["params"]]
 

@@ -14,8 +14,10 @@ from clbench.training.strategy import Strategy
 
 def check_finite(strategy: Strategy) -> None:
     names = {weight: name for name, weight in strategy.model.named_parameters()}
-    for weight in [*names, *(held_by(strategy.optimizer) if strategy.optimizer is not None else [])]:
-        if not weight.isfinite().all():
+    held = held_by(strategy.optimizer) if strategy.optimizer is not None else []
+    for weight in dict.fromkeys([*names, *held]):
+        # A sum is many times faster, but may overflow.
+        if not (weight.detach().sum().isfinite() or weight.isfinite().all()):
             raise FloatingPointError(f"the run diverged: {names.get(weight, 'a weight')} is not finite")
 
 

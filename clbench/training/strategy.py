@@ -17,12 +17,13 @@ from clbench.models.classifier import Classifier, size_of
 from clbench.models.tokens import on_host, to_device
 from clbench.records.settings import Settings
 from clbench.support.errors import InputError, unknown
+from clbench.training.adam import Adam
 from clbench.training.attributes import Passing, Transient
 from clbench.training.context import NEXT_CONTEXT, Context
 from clbench.training.declarations import KEYWORDS, declare, has_hook
 from clbench.training.graph import Graph
 from clbench.training.memory import Memory
-from clbench.training.optimizers import Adam, Follower, mark_plain
+from clbench.training.optimizers import Follower, mark_plain
 from clbench.training.plugin_rules import check_plugin, hooks_of
 from clbench.training.stream import Experience, Task
 

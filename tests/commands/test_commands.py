@@ -192,5 +192,5 @@ def test_the_benchmark_compares_equal_work(toy_encoder):
     command = f"bench {SMALL_DEMO} --profile small --rows 100 --repeats 1 --set threads=1 --set max_tokens=20"
     lines = clbench(command, "--set", f"encoder={toy_encoder}").stdout.splitlines()
     rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines if line.startswith("| ")]
-    assert [row[0] for row in rows[1:]] == ["Replay", "OML-ER", "MAML-CL", "Evaluation"]
+    assert [row[0] for row in rows[1:]] == ["Replay", "OML-ER", "MAML-CL", "LoRA", "Evaluation"]
     assert all(float(row[-1]) < 1e-2 for row in rows[1:])

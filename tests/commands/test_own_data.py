@@ -46,3 +46,11 @@ def test_every_method_reaches_the_tables_on_unbalanced_tasks(names, frozen, toy_
     assert "<b>" not in page.read_text()
     assert page.parts[:2] == ("results", "local")
     assert not any(str(toy_encoder.parent) in path.read_text() for path in page.parent.rglob("*.json"))
+
+
+def test_a_text_that_the_encoder_cannot_read_is_warned_of(toy_encoder):
+    rows = "text,label\n" + "".join(f"{'суп' if n % 2 else 'чай'} {n},{n % 2}\n" for n in range(60))
+    write("ru.csv", rows)
+    write("ru.toml", '[tasks.food]\ntrain = "ru.csv"\n')
+    done = clbench("run --benchmark ru.toml --methods slda --seeds 0 --set", f"encoder={toy_encoder}")
+    assert re.search(r"does not know \d\d% of the tokens in a sample of food", done.stderr)

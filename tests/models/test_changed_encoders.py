@@ -13,6 +13,7 @@ from torch import nn
 from clbench.commands.bench.plain import PaddedEncoder
 from clbench.models.chunks import Limits
 from clbench.models.encoders import examine, load_encoder, load_transformer
+from clbench.models.generic import GenericEncoder
 from clbench.models.packed.encoder import PackedEncoder
 from clbench.models.pooling import resolve_pooling, traits_of
 from clbench.models.weights import Weights
@@ -24,8 +25,9 @@ from tests.helpers.runs import make_data, relative_error
 FEED_FORWARD = "encoder.layer.0.intermediate"
 
 
-def with_lora(encoder, wrapped=False, dropout=0.0):
-    config = LoraConfig(r=2, target_modules=["query", "value"], init_lora_weights=False, lora_dropout=dropout)
+def with_lora(encoder, wrapped=False, dropout=0.0, **options):
+    options = {"target_modules": ["query", "value"], "init_lora_weights": False} | options
+    config = LoraConfig(r=2, lora_dropout=dropout, **options)
     if wrapped:
         encoder.transformer = get_peft_model(encoder.transformer, config)
     else:
@@ -42,8 +44,7 @@ def patch_class(encoder, monkeypatch):
 
 
 CHANGES = {
-    "injected LoRA": lambda encoder, _: with_lora(encoder),
-    "wrapped LoRA": lambda encoder, _: with_lora(encoder, wrapped=True),
+    "LoRA": lambda encoder, _: with_lora(encoder),
     "another activation": setting(FEED_FORWARD, "intermediate_act_fn", nn.Tanh()),
     "a forward of its own": setting("pooler", "forward", lambda tokens: tokens[:, 1]),
     "another epsilon": setting("encoder.layer.1.output.LayerNorm", "eps", 1.0),
@@ -60,6 +61,62 @@ def test_a_changed_encoder_gives_what_its_own_forward_pass_gives(change, toy_enc
     CHANGES[change](encoder, monkeypatch)
     assert relative_error(encoder(rows), PaddedEncoder(encoder.transformer)(rows)) < 1e-5
     assert relative_error(encoder(rows), before) > 1e-3
+
+
+def query_of(encoder):
+    return next(module for name, module in encoder.named_modules() if name.endswith("0.attention.self.query"))
+
+
+def add_an_adapter(encoder):
+    config = LoraConfig(r=3, lora_alpha=1, target_modules=["query", "key"], init_lora_weights=False)
+    encoder.transformer.add_adapter("more", config)
+    encoder.transformer.base_model.set_adapter(["default", "more"])
+
+
+def hook_an_adapter(encoder):
+    query_of(encoder).lora_A["default"].register_forward_hook(lambda _, given, output: output.relu())
+
+
+# The options, what happens afterwards, and whether the fast path may serve it.
+ADAPTERS = {
+    "injected": ({"wrapped": False}, None, True),
+    "wrapped": ({}, None, True),
+    "for features": ({"task_type": "FEATURE_EXTRACTION"}, None, True),
+    "on every layer": ({"target_modules": "all-linear", "use_rslora": True}, None, True),
+    "two at once": ({}, add_an_adapter, True),
+    "one of two": ({}, lambda one: (add_an_adapter(one), one.transformer.set_adapter("more")), True),
+    "DoRA": ({"use_dora": True}, None, False),
+    "with a bias": ({"lora_bias": True}, None, False),
+    "on the embeddings": ({"target_modules": ["word_embeddings"]}, None, False),
+    "merged": ({}, lambda one: query_of(one).merge(), False),
+    "disabled": ({}, lambda one: query_of(one).enable_adapters(False), False),
+    "hooked": ({}, hook_an_adapter, False),
+    "a hooked wrapper": ({}, lambda one: one.transformer.register_forward_hook(lambda *_: None), False),
+}
+
+
+@pytest.mark.parametrize("name", ADAPTERS)
+def test_the_fast_path_serves_plain_lora_alone_and_gives_pefts_gradients(name, toy_encoder, monkeypatch):
+    (options, afterwards, is_fast), slow_passes = ADAPTERS[name], []
+    rows, encoder = make_data(tokens=True).test[0].x, PackedEncoder(load_transformer(toy_encoder), "auto")
+    with_lora(encoder, **{"wrapped": True} | options)
+    if afterwards:
+        afterwards(encoder)
+    slow = GenericEncoder.forward
+    monkeypatch.setattr(GenericEncoder, "forward", lambda *given: slow_passes.append(1) or slow(*given))
+    trained = [weight for weight in encoder.parameters() if weight.requires_grad]
+    ours, theirs = encoder(rows), PaddedEncoder(encoder.transformer)(rows)
+    gradients = [
+        torch.cat(
+            [part.flatten() for part in torch.autograd.grad(one.sum(), trained, materialize_grads=True)]
+        )
+        for one in (ours, theirs)
+    ]
+    with torch.no_grad():
+        assert relative_error(encoder(rows), theirs) < 1e-5
+    assert relative_error(ours, theirs) < 1e-5
+    assert relative_error(*gradients) < 1e-4
+    assert is_fast == (not slow_passes)
 
 
 def test_a_hook_sees_the_whole_batch_in_its_order(toy_encoder):

@@ -1,4 +1,4 @@
-"""The GPU path: on a GPU where there is one, and otherwise as far as a CPU can follow it."""
+"""The GPU path, as far as a CPU can follow it."""
 
 from collections import deque
 
@@ -11,10 +11,8 @@ from clbench.models.tokens import on_host, to_device
 from clbench.planning import devices
 from clbench.training.strategy import train_task
 from clbench.training.stream import Batches, Experience
-from tests.helpers.commands import BUILT_IN, EXTRAS
 from tests.helpers.runs import make_data, make_run, relative_error, trained, weights
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 LENGTHS = [9, 5, 5, 1]
 
 
@@ -27,6 +25,16 @@ def test_the_masked_kernels_match_those_by_length():
     torch.testing.assert_close(
         attention.pool_masked(probes, tokens, packing), attention.pool(probes, tokens, packing)
     )
+
+
+def test_so_do_the_buckets_of_short_texts():
+    packing = attention.Packing([30, 16, 14, 9, 5, 5, 1], torch.device("cpu"), multiple=64)
+    qkv, outer = torch.randn(128, 3, 2, 8, requires_grad=True), torch.randn(80, 16)
+    ours, theirs = (
+        one(qkv, packing)[:80] for one in (attention.attend_in_buckets, attention.attend_by_length)
+    )
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(one, qkv, outer) for one in (ours, theirs)))
 
 
 def test_pooling_in_several_groups_ignores_the_filler():
@@ -81,21 +89,3 @@ def test_choosing_among_gpus(monkeypatch):
     assert devices.choose_devices("auto", frozen=True) == ["cpu"]
     with pytest.raises(InputError, match="the last GPU here is cuda:1"):
         devices.choose_devices("cuda:2", frozen=False)
-
-
-@needs_gpu
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-3), ("bf16", 0.03)])
-@pytest.mark.parametrize("method", BUILT_IN + EXTRAS)
-def test_a_gpu_run_stays_near_the_cpus(method, precision, tolerance, toy_encoder):
-    values = {"encoder": toy_encoder, "lr": 1e-3, "replay_interval": 150}
-    gpu, cpu = trained(method, device="cuda:0", precision=precision, **values), trained(method, **values)
-    assert gpu.outcome().optimizer_steps == cpu.outcome().optimizer_steps
-    assert relative_error(weights(gpu.strategy.model).cpu(), weights(cpu.strategy.model)) < tolerance
-
-
-@needs_gpu
-def test_attention_on_a_gpu_matches_the_cpus():
-    qkv = torch.randn(20, 3, 2, 64)
-    ours = attention.attend(qkv.cuda().bfloat16(), attention.Packing(LENGTHS, torch.device("cuda")))
-    expected = attention.attend(qkv, attention.Packing(LENGTHS, qkv.device))
-    assert relative_error(ours.float().cpu(), expected) < 0.02

@@ -1,9 +1,12 @@
 from pathlib import Path
 
 import numpy as np
+import transformers
 
+from clbench.models import tokenizing
 from clbench.models.inputs import InputFormat, SplitInputs, TaskInputs, build_block, is_built
 from clbench.models.weights import fetch_weights
+from clbench.records.settings import PROFILES
 from clbench.support.files import cache_file, cached_json
 from clbench.training.data import load_data
 
@@ -35,3 +38,21 @@ def test_more_classes_than_16_bits_hold():
     np.savez("block.npz", rows=np.zeros((2, 4), np.float32))
     split = SplitInputs.of([Path("block.npz")], np.array([5, 40_000]), Path())
     assert load_data((TaskInputs("task", split, split, 0),)).train[0].y.tolist() == [5, 40_000]
+
+
+def test_the_same_files_are_tokenised_again_when_the_library_treats_them_otherwise(toy_encoder, monkeypatch):
+    def paths(**options):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(toy_encoder, **options)
+        monkeypatch.setattr(tokenizing, "load_tokenizer", lambda folder: tokenizer)
+        form = InputFormat(
+            fetch_weights(str(toy_encoder)), tokenizing.behaviour(toy_encoder), 20, frozen=False
+        )
+        return form.paths(["The Soup was Cold"])
+
+    assert paths() == paths() != paths(do_lower_case=False)
+
+
+def test_bert_tiny_lower_cases():
+    folder = fetch_weights(PROFILES["small"]["encoder"]).folder
+    assert tokenizing.unknown_share(folder, ["The Soup was Cold"]) == 0
+    assert tokenizing.unknown_share(folder, ["soup 🙂"]) == 0.5

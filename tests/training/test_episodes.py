@@ -68,7 +68,7 @@ def test_a_whole_run_matches_the_plain_loop(name, fine_tuned, toy_encoder):
     values = {"lr": 1e-3, "replay_interval": 250, "replay_rate": 0.2}
     run = trained(name, data, encoder, **values)
     job = make_setup(built_in(name), encoder, **values)
-    padded = PaddedEncoder(load_transformer(encoder)) if fine_tuned else None
+    padded = PaddedEncoder(load_transformer(encoder), careful=True) if fine_tuned else None
     plain = PLAIN_LOOPS[name](build_model(padded, 16, built_in(name).hidden_layer, job), job.settings)
     start = weights(plain.model)
     for task in data.train:

@@ -1,6 +1,6 @@
 """Self-attention over sequences packed end to end, with no padding."""
 
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 import torch
 from torch import Tensor
@@ -10,6 +10,8 @@ from clbench.models.chunks import chunk_lengths
 from clbench.models.tokens import to_device
 
 _POOLED_TOKENS = 768
+# Below this mean length, a call for each length costs more than padding does.
+_SHORT_TOKENS = 32
 
 
 class Packing:
@@ -39,7 +41,9 @@ class Packing:
 def attend(qkv: Tensor, packing: Packing) -> Tensor:
     """Maps (tokens, 3, heads, head width) to (tokens, heads * head width)."""
     if qkv.device.type == "cpu":
-        return attend_by_length(qkv, packing)
+        # Only with a graph: cached features keep their exact values.
+        is_short = qkv.requires_grad and packing.tokens < _SHORT_TOKENS * len(packing.lengths)
+        return (attend_in_buckets if is_short else attend_by_length)(qkv, packing)
     half = qkv.dtype in (torch.bfloat16, torch.float16)
     if qkv.is_cuda and half and qkv.shape[-1] % 8 == 0 and torch.cuda.get_device_capability()[0] >= 8:
         return attend_fused(qkv, packing)
@@ -51,6 +55,30 @@ def attend_by_length(qkv: Tensor, packing: Packing) -> Tensor:
     contexts = [functional.scaled_dot_product_attention(query, key, value) for query, key, value in groups]
     filler = contexts[0].new_zeros(packing.filler, *qkv.shape[2:])
     return torch.cat([*(context.transpose(1, 2).flatten(0, 1) for context in contexts), filler]).flatten(1)
+
+
+def attend_in_buckets(qkv: Tensor, packing: Packing) -> Tensor:
+    """One padded kernel for all sequences that are at least half as long as the first of them."""
+    lengths, firsts = packing.lengths, [0]
+    for number, length in enumerate(lengths):
+        if 2 * length < lengths[firsts[-1]]:
+            firsts.append(number)
+    places, masks = [], []
+    for first, end in pairwise([*firsts, len(lengths)]):
+        place = packing.starts[first:end, None] + torch.arange(lengths[first])
+        places.append(place.clamp(max=len(qkv) - 1).flatten())
+        masks.append(place < packing.bounds[first + 1 : end + 1, None])
+    buckets = qkv.index_select(0, torch.cat(places)).split([len(place) for place in places])
+    contexts = [
+        functional.scaled_dot_product_attention(
+            *bucket.unflatten(0, real.shape).permute(2, 0, 3, 1, 4).unbind(), real[:, None, None, :]
+        )
+        for bucket, real in zip(buckets, masks, strict=True)
+    ]
+    padded = torch.cat([context.transpose(1, 2).flatten(0, 1) for context in contexts])
+    kept = torch.cat([real.flatten() for real in masks]).nonzero()[:, 0]
+    # Nothing reads a filler, so any token's context will do.
+    return padded.index_select(0, functional.pad(kept, (0, packing.filler))).flatten(1)
 
 
 def attend_fused(qkv: Tensor, packing: Packing) -> Tensor:

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from clbench.models.chunks import GraphBudget, chunk_lengths
 from clbench.models.generic import GenericEncoder
+from clbench.models.packed.adapters import affine, without_lora
 from clbench.models.packed.attention import Packing, attend, pool
 from clbench.models.packed.embedding import Embedded, embed, embed_with_qkv
 from clbench.models.packed.products import Affine, GeluForm, Products, fastest_products
@@ -39,7 +40,7 @@ def can_pack(config: Any) -> bool:
 
 
 class PackedEncoder(GenericEncoder):
-    """Reads the transformer's weights instead of calling its modules, as long as nobody has changed those."""
+    """Reads the transformer's weights instead of calling its modules, while only LoRA has changed those."""
 
     def __init__(self, transformer: Any, pooling: str) -> None:
         super().__init__(transformer, pooling)
@@ -55,11 +56,12 @@ class PackedEncoder(GenericEncoder):
         return self.pooling == "mean"
 
     def forward(self, rows: Tensor) -> Tensor:
-        if self.pooling == "last" or not self._blueprint.describes(self.transformer):
+        if self.pooling == "last" or not self._blueprint.describes(self.transformer, without_lora):
             return super().forward(rows)
         rows, lengths, unsort = longest_first(rows)
         # Gathered now: a chunk that is recomputed later must not see other weights than this pass did.
-        layers = self._layers()
+        transformer = without_lora(self.transformer)
+        layers = self._layers(transformer)
         weight = layers[0].qkv[0]
         # Mean-pooled features are cached, and the published results rest on their exact values.
         is_tuned = weight.is_cpu and not (self.mean_pooled or torch.is_autocast_enabled("cpu"))
@@ -74,28 +76,28 @@ class PackedEncoder(GenericEncoder):
             Packing(chunk, weight.device, products.row_multiple) for chunk in chunk_lengths(lengths, most)
         ]
         if is_tuned and not (self._albert or torch.is_grad_enabled()):
-            chunks = embed_with_qkv(self.transformer.embeddings, rows, packings, layers[0].qkv)
+            chunks = embed_with_qkv(transformer.embeddings, rows, packings, layers[0].qkv)
         else:
-            chunks = embed(self.transformer, rows, packings)
+            chunks = embed(transformer, rows, packings)
         encoded = torch.cat(
             [
                 budget.call(packing.tokens, self._encode_chunk, chunk, packing, layers, products)
                 for chunk, packing in zip(chunks, packings, strict=True)
             ]
         )
-        pooler = self.transformer.pooler
+        pooler = transformer.pooler
         if pooler is not None:
             encoded = (pooler if self._albert else pooler.dense)(encoded).tanh()
         return encoded[to_device(unsort, weight.device)]
 
-    def _layers(self) -> list[Layer]:
+    def _layers(self, transformer: Any) -> list[Layer]:
         if self._albert:
-            block = self.transformer.encoder.albert_layer_groups[0].albert_layers[0]
+            block = transformer.encoder.albert_layer_groups[0].albert_layers[0]
             heads = block.attention
             shared = _layer(
                 heads, heads.dense, heads.LayerNorm, block.ffn, block.ffn_output, block.full_layer_layer_norm
             )
-            return [shared] * self.transformer.config.num_hidden_layers
+            return [shared] * transformer.config.num_hidden_layers
         return [
             _layer(
                 block.attention.self,
@@ -105,7 +107,7 @@ class PackedEncoder(GenericEncoder):
                 block.output.dense,
                 block.output.LayerNorm,
             )
-            for block in self.transformer.encoder.layer
+            for block in transformer.encoder.layer
         ]
 
     def _encode_chunk(
@@ -145,6 +147,5 @@ class PackedEncoder(GenericEncoder):
 
 
 def _layer(heads: Any, *rest: Any) -> Layer:
-    parts = (heads.query, heads.key, heads.value)
-    qkv = torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts])
-    return Layer(qkv, *((module.weight, module.bias) for module in rest))
+    weights, biases = zip(*map(affine, (heads.query, heads.key, heads.value)), strict=True)
+    return Layer((torch.cat(weights), torch.cat(biases)), *map(affine, rest))
