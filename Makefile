@@ -1,4 +1,4 @@
-# Every target sets up .venv first. Variables: PROFILE, DATA, METHODS, TRIALS, and ARGS for any other option.
+# Every target sets up .venv first. Variables: PROFILE, DATA, METHODS, TRIALS, TORCH_INDEX, and ARGS for any other option.
 PYTHON ?= python3
 VENV ?= .venv
 TRIALS ?= 12
@@ -7,6 +7,7 @@ DATA ?= $(or $(CLBENCH_DATA),$(wildcard ../shared/data/$(NEARBY)))
 
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 ON_DATA := $(if $(DATA),--data "$(DATA)")
 OPTIONS := $(if $(PROFILE),--profile $(PROFILE)) $(if $(METHODS),--methods $(METHODS)) $(ARGS)
 TABLES := table1 table2 table3 table4 table5 table6 table8 table9
@@ -25,7 +26,9 @@ install: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) --upgrade pip
+	$(if $(TORCH_INDEX),$(INSTALL) --no-deps --index-url "$(TORCH_INDEX)" torch torchvision)
+	$(INSTALL) --editable '.[dev]'
 	touch $@
 
 demo: $(READY)
