@@ -22,7 +22,8 @@ class SeqStar(Strategy):
         return model
 
     def build_optimizer(self) -> torch.optim.Optimizer:
-        groups = [{"params": self.body()}, {"params": [self.model.head.weight], "lr": self.head_lr}]
+        head: dict[str, Any] = {"params": [self.model.head.weight], "lr": self.head_lr}
+        groups = [{"params": self.body()}, head]
         return torch.optim.Adam(groups, lr=self.settings.lr, eps=self.settings.adam_eps, fused=True)
 
     def make_state(self) -> None:

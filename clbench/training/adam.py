@@ -24,7 +24,7 @@ class Adam(torch.optim.Adam):
             for weight in group["params"]:
                 weight.grad = None
 
-    def _init_group(self, group: dict[str, Any], *columns: list[Tensor]) -> Any:  # type: ignore[override]
+    def _init_group(self, group: dict[str, Any], *columns: list[Tensor]) -> Any:
         """Lists what to update, after all hooks. An embedding table may be updated here instead."""
         has_complex = super()._init_group(group, *columns)
         weights, gradients, means, squares, _, steps = columns

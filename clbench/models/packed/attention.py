@@ -69,13 +69,12 @@ def attend_in_buckets(qkv: Tensor, packing: Packing) -> Tensor:
         places.append(place.clamp(max=len(qkv) - 1).flatten())
         masks.append(place < packing.bounds[first + 1 : end + 1, None])
     buckets = qkv.index_select(0, torch.cat(places)).split([len(place) for place in places])
-    contexts = [
-        functional.scaled_dot_product_attention(
-            *bucket.unflatten(0, real.shape).permute(2, 0, 3, 1, 4).unbind(), real[:, None, None, :]
-        )
-        for bucket, real in zip(buckets, masks, strict=True)
-    ]
-    padded = torch.cat([context.transpose(1, 2).flatten(0, 1) for context in contexts])
+    padded = torch.cat(
+        [
+            _attend_padded(bucket.unflatten(0, real.shape), real).flatten(0, 1)
+            for bucket, real in zip(buckets, masks, strict=True)
+        ]
+    )
     kept = torch.cat([real.flatten() for real in masks]).nonzero()[:, 0]
     # Nothing reads a filler, so any token's context will do.
     return padded.index_select(0, functional.pad(kept, (0, packing.filler))).flatten(1)
@@ -97,12 +96,15 @@ def attend_fused(qkv: Tensor, packing: Packing) -> Tensor:
 
 def attend_masked(qkv: Tensor, packing: Packing) -> Tensor:
     """One padded kernel: on a GPU that beats a launch for each length."""
-    padded, real = packing.pad(qkv)
-    query, key, value = padded.permute(2, 0, 3, 1, 4).unbind()
-    context = functional.scaled_dot_product_attention(query, key, value, real[:, None, None, :])
+    context = _attend_padded(*packing.pad(qkv))
     token = torch.arange(len(qkv), device=qkv.device, dtype=torch.int32)
     sequence = torch.bucketize(token, packing.bounds[1:], right=True)
-    return context.transpose(1, 2)[sequence, token - packing.starts[sequence]].flatten(1)
+    return context[sequence, token - packing.starts[sequence]].flatten(1)
+
+
+def _attend_padded(qkv: Tensor, real: Tensor) -> Tensor:
+    query, key, value = qkv.permute(2, 0, 3, 1, 4).unbind()
+    return functional.scaled_dot_product_attention(query, key, value, real[:, None, None, :]).transpose(1, 2)
 
 
 def pool(probes: Tensor, tokens: Tensor, packing: Packing) -> Tensor:
