@@ -12,8 +12,8 @@ class Lwf(Strategy):
     name = "lwf"
     label = "LwF"
 
-    strength: Annotated[float, Field(ge=0)] = 1.0
+    distillation: Annotated[float, Field(ge=0)] = 1.0
     temperature: Annotated[float, Field(gt=0)] = 2.0
 
     def make_plugins(self) -> list[LwFPlugin]:
-        return [LwFPlugin(self.strength, self.temperature)]
+        return [LwFPlugin(self.distillation, self.temperature)]

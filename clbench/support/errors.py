@@ -28,4 +28,7 @@ def first_problem(error: ValidationError) -> str:
     problem: Any = error.errors()[0]
     place = ".".join(str(part + 1) if isinstance(part, int) else part for part in problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] in ("tuple_type", "list_type"):
+        is_table = isinstance(problem["input"], dict)
+        message = f"must be a list; start each entry with [[{place}]]" if is_table else "must be a list"
     return f"{place}: {message}" if place else message

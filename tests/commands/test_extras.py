@@ -11,13 +11,15 @@ from tests.helpers.commands import BUILT_IN, CHECKOUT, EXTRAS, SMALL_DEMO, clben
 
 ONE = f"{SMALL_DEMO} --orders 1 --seeds 0"
 COUNTED = """
+    import tempfile
+
     from clbench.baselines.ncm import Ncm
 
     class Counted(Ncm):
         name = "counted"
 
         def make_state(self):
-            print("a training starts")
+            tempfile.mkdtemp(prefix="training-", dir=".")
             super().make_state()
 """
 
@@ -57,7 +59,8 @@ def test_a_users_method_keeps_its_name_with_its_file_or_only_its_runs_in_sight()
 def test_one_training_gives_every_order_the_scores_of_its_own_training(is_split):
     write("methods/counted.py", COUNTED)
     run = f"run {write_split() if is_split else SMALL_DEMO} --methods counted --seeds 0"
-    assert clbench(run).stderr.count("a training starts") == 1
+    clbench(run)
+    assert len(list(Path().glob("training-*"))) == 1
     clbench(f"{run} --orders 4 --results alone")
     clbench(f"{run} --set each_order=true --results each")
     once, each = exported(), exported("--results each")

@@ -51,6 +51,6 @@ def test_every_method_reaches_the_tables_on_unbalanced_tasks(names, frozen, toy_
 def test_a_text_that_the_encoder_cannot_read_is_warned_of(toy_encoder):
     rows = "text,label\n" + "".join(f"{'суп' if n % 2 else 'чай'} {n},{n % 2}\n" for n in range(60))
     write("ru.csv", rows)
-    write("ru.toml", '[tasks.food]\ntrain = "ru.csv"\n')
+    write("ru.toml", '[[tasks]]\nname = "food"\ntrain = "ru.csv"\ntext = "text"\nlabel = "label"\n')
     done = clbench("run --benchmark ru.toml --methods slda --seeds 0 --set", f"encoder={toy_encoder}")
     assert re.search(r"does not know \d\d% of the tokens in a sample of food", done.stderr)

@@ -57,6 +57,7 @@ def test_default_orders(tasks, orders):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ('[tasks.a]\ntrain = "a.csv"', r"tasks: must be a list; start each entry with \[\[tasks\]\]"),
         (task("a", 'lable = "x"'), "unknown key 'lable'. Did you mean 'label'"),
         (task("a") * 2, "two tasks are named 'a'"),
         ('orders = [["a"]]\n' + task("a") + task("b"), "order 1 must list each task once"),

@@ -22,7 +22,9 @@ class InstantPool(Pool):
 
 def test_runs_that_start_alike_share_a_worker_unless_another_would_be_idle(monkeypatch):
     monkeypatch.setattr(scheduler, "replace", lambda job, **changes: SimpleNamespace(**vars(job) | changes))
-    spec = SimpleNamespace(method=SimpleNamespace(continual=True))
-    pool, jobs = InstantPool(2), [SimpleNamespace(first_task_key=key, spec=spec) for key in "abcabc"]
+    pool, jobs = (
+        InstantPool(2),
+        [SimpleNamespace(first_task_key=key, is_trained_once=False) for key in "abcabc"],
+    )
     assert scheduler.run_jobs(jobs, pool, ["cuda:0", "cuda:1"], lambda _: None).trained == 6
     assert pool.given == [(0, "aa", "cuda:0"), (1, "bb", "cuda:1"), (0, "c", "cuda:0"), (1, "c", "cuda:1")]

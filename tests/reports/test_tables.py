@@ -66,7 +66,7 @@ def test_tables_4_to_9_pick_the_right_variants():
     assert averages["6"] == ["45.10", "45.00", "45.20"]
     assert averages["8"] == ["45.50 ± 0.00"] * 6
     assert averages["9"] == ["27.50", "27.50", "45.50", "45.50", "63.50", "63.50"]
-    assert len(build_table("1", results).rows) == 14
+    assert len(build_table("1", results).rows) == len(results.methods)
 
 
 def test_missing_and_failed_runs_are_marked():

@@ -95,7 +95,7 @@ def test_ewc_weighs_each_change_by_its_mean_squared_batch_gradient():
 
 
 def test_lwf_distils_the_old_classes_from_the_last_tasks_model():
-    strategy = one_more_step("lwf", strength=3.0, temperature=4.0)
+    strategy = one_more_step("lwf", distillation=3.0, temperature=4.0)
     old = (strategy.mb_output[:, :5] / 4).softmax(1)
     strategy.mb_output = torch.randn(8, 9)
     new = (strategy.mb_output[:, :5] / 4).softmax(1)

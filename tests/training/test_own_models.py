@@ -203,6 +203,7 @@ def test_each_row_leads_to_its_own_text_even_where_rows_are_equal(method):
     data, trained_on, scored = make_data(train=300), [], []
     for task in [*data.train, *data.test]:
         task.x[1::2] = task.x[::2]
+    vars(data)["texts"] = [f"example {number:05}" for number in data.keys]
 
     def in_training(strategy):
         x = strategy.support_x if method == "oml-er" else strategy.mb_x
