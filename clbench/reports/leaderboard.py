@@ -91,8 +91,8 @@ def _notes(results: Results, everyone: list[Standing]) -> list[str]:
         notes.append("An untrained run took no step, because its stream is shorter than one episode.")
     if once := [one.label for one in everyone if one.runs and _is_scored_once(one.runs[0])]:
         notes.append(
-            f"No order affects the final accuracy of {', '.join(once)}, so one training a seed serves all "
-            "orders. The setting each_order trains each order, and fills in the dashes."
+            f"One training a seed serves all orders of each method that declares itself order-free: "
+            f"{', '.join(once)}. The setting each_order trains each order, and fills in the dashes."
         )
     if any(one.runs and None in one.costs for one in everyone):
         notes.append(

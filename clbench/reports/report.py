@@ -90,13 +90,14 @@ def _sections(results: Results) -> dict[str, list[Table]]:
         return [build_table(name, results) for name in names]
 
     numbered = dict(zip(PAPER_TABLES, tables(*PAPER_TABLES), strict=True))
-    is_papers = has_papers_tasks(results)
-    opening = ["claims", "leaderboard"] if is_papers else ["leaderboard"]
+    is_papers, trained = has_papers_tasks(results), {run.method.name for run in results.records}
+    with_runs = [name for name in results.only or results.methods if name in trained]
+    board = build_table("leaderboard", replace(results, only=with_runs))
     # The other views of a table without runs would add nothing.
     filled = [name for name, table in numbered.items() if not table.is_empty]
     every_seed = replace(results, all_seeds=True)
     return {
-        "What the results mean": tables(*opening, "statistics", "comparisons"),
+        "What the results mean": [*tables("claims") * is_papers, board, *tables("statistics", "comparisons")],
         "The paper's tables": [table for name, table in numbered.items() if int(name) <= 6],
         "The appendix": [table for name, table in numbered.items() if int(name) > 6],
         "Without the best-3 selection": [

@@ -1,7 +1,7 @@
 """torch's Adam, without the work that changes nothing."""
 
-from dataclasses import dataclass
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
@@ -16,6 +16,18 @@ _VECTOR = 16
 
 
 class Adam(torch.optim.Adam):
+    @property
+    def state(self) -> Any:
+        """Whoever has had the moments may change them unseen, so from then on every row is updated."""
+        _exposed.add(self)
+        return vars(self)["state"]
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        if state:
+            _exposed.add(self)
+        vars(self)["state"] = state
+
     def zero_grad(self, set_to_none: bool = True) -> None:
         if not set_to_none:
             return super().zero_grad(set_to_none)
@@ -26,18 +38,22 @@ class Adam(torch.optim.Adam):
 
     def _init_group(self, group: dict[str, Any], *columns: list[Tensor]) -> Any:
         """Lists what to update, after all hooks. An embedding table may be updated here instead."""
+        was_private = self not in _exposed
         has_complex = super()._init_group(group, *columns)
+        if not was_private:
+            return has_complex
+        _exposed.discard(self)
         weights, gradients, means, squares, _, steps = columns
         for place in reversed(range(len(weights))):
             if weights[place].ndim != 2 or len(weights[place]) < _FEWEST_ROWS:
                 continue
             tensors = [column[place] for column in (weights, gradients, means, squares)]
-            if not self._is_plain(group):
-                # This step may give any row moments.
-                _live.pop(means[place], None)
-            elif _step_live_rows(group, tensors, steps[place]):
+            if self._is_plain(group) and _step_live_rows(group, tensors, steps[place]):
                 for column in (weights, gradients, means, squares, steps):
                     del column[place]
+            else:
+                # A whole step may give any row moments.
+                _live[means[place]] = None
         return has_complex
 
     def _is_plain(self, group: dict[str, Any]) -> bool:
@@ -50,39 +66,26 @@ class Adam(torch.optim.Adam):
         )
 
 
-@dataclass
-class _Live:
-    """The rows whose moments may differ from zero."""
-
-    rows: Tensor
-    # Of the moments, to notice an edit or a restored state.
-    stamp: list[tuple[int, int]]
-
-    @property
-    def are_few(self) -> bool:
-        return int(self.rows.sum()) <= _MOST_LIVE * len(self.rows)
-
-
-# By a table's first moment. It follows from the moments, so it is no part of a run's state.
+# Neither is part of a run's state, since neither changes a result.
+_exposed: WeakSet[Adam] = WeakSet()
+# By a table's first moment: the rows whose moments may differ from zero, or None for all.
 _live = WeakIdKeyDictionary()
 
 
 def _step_live_rows(group: dict[str, Any], tensors: list[Tensor], step: Tensor) -> bool:
     """Whether it took the step. The gradient is read whole, since a plugin may have changed any row."""
-    weight, gradient, *moments = tensors
-    live = _live.get(moments[0])
-    if live is not None and not live.are_few:
-        return False
+    weight, gradient, mean, square = tensors
     if weight.shape[1] % _VECTOR or not all(
         one.is_cpu and one.dtype == torch.float32 and one.is_contiguous() for one in tensors
     ):
         return False
-    if live is None or live.stamp != _stamp(moments):
-        live = _live[moments[0]] = _Live(_has_values(moments[0]) | _has_values(moments[1]), [])
-    live.rows |= _has_values(gradient)
-    if not live.are_few:
+    if mean not in _live:
+        _live[mean] = _has_values(mean) | _has_values(square)
+    if (live := _live[mean]) is None:
         return False
-    rows = live.rows.nonzero()[:, 0]
+    rows = live.logical_or_(_has_values(gradient)).nonzero()[:, 0]
+    if len(rows) > _MOST_LIVE * len(weight):
+        return False
     parts = [tensor.index_select(0, rows) for tensor in tensors]
     options = {key: group[key] for key in ("lr", "eps", "maximize", "amsgrad", "weight_decay", "fused")}
     first, second = group["betas"]
@@ -91,13 +94,8 @@ def _step_live_rows(group: dict[str, Any], tensors: list[Tensor], step: Tensor) 
         if tensor is not gradient:
             # Through `data`, which like the fused kernel does not count as an edit.
             tensor.data.index_copy_(0, rows, part)
-    live.stamp = _stamp(moments)
     return True
 
 
 def _has_values(table: Tensor) -> Tensor:
     return table.view(torch.uint8).amax(1) != 0
-
-
-def _stamp(tensors: list[Tensor]) -> list[tuple[int, int]]:
-    return [(tensor.data_ptr(), tensor._version) for tensor in tensors]

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from clbench.models.classifier import size_of
+from clbench.training.adam import Adam
 from clbench.training.context import context
 from clbench.training.data import Data
 from clbench.training.graph import MODULE_TABLES
@@ -67,7 +68,8 @@ def take_census(strategy: Strategy, data: Data) -> Census:
             if id(thing) not in in_model and getattr(thing, "dtype", None) != np.dtype(object):
                 count(thing)
         elif isinstance(thing, Optimizer):
-            for weight, state in thing.state.items():
+            # Asking our Adam for its state would end its fast path.
+            for weight, state in (vars(thing)["state"] if isinstance(thing, Adam) else thing.state).items():
                 arrays = [value for value in state.values() if isinstance(value, Tensor)]
                 if id(weight) in in_model and thing is strategy.optimizer:
                     adam_bytes += sum(array.nbytes for array in arrays if array.ndim)

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from clbench.training import adam
+from tests.helpers.runs import trained
 
 
 def nothing(optimizer, table):
@@ -13,7 +14,7 @@ def edit_an_unseen_gradient(optimizer, table):
 
 
 def edit_an_unseen_moment(optimizer, table):
-    optimizer.state[table]["exp_avg"][4600] = 0.5
+    optimizer.state[table]["exp_avg"].data[4600] = 0.5
 
 
 def decay_for_a_step(optimizer, table):
@@ -43,7 +44,7 @@ def steps(kind, change):
     [
         (nothing, 8),
         (edit_an_unseen_gradient, 8),
-        (edit_an_unseen_moment, 8),
+        (edit_an_unseen_moment, 4),
         (decay_for_a_step, 4),
         (see_every_word, 4),
     ],
@@ -54,3 +55,11 @@ def test_skipping_unseen_words_gives_torchs_step_bit_for_bit(change, skipping, m
     for ours, theirs in zip(steps(adam.Adam, change), steps(torch.optim.Adam, change), strict=True):
         assert torch.equal(ours, theirs)
     assert len(calls) == skipping
+
+
+def test_measuring_a_run_does_not_end_the_skipping(toy_encoder, monkeypatch):
+    calls, step = [], adam.adam
+    monkeypatch.setattr(adam, "adam", lambda *given, **options: calls.append(step(*given, **options)))
+    monkeypatch.setattr(adam, "_FEWEST_ROWS", 500)
+    # The table of positions has 512 rows.
+    assert trained("naive", encoder=toy_encoder).outcome().optimizer_steps == len(calls) == 24
