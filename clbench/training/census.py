@@ -58,7 +58,7 @@ def take_census(strategy: Strategy, data: Data) -> Census:
         is_library = type(thing).__module__.startswith(("transformers.", "peft."))
         if is_library or isinstance(thing, nn.Module):
             is_torch = type(thing).__module__.startswith("torch.")
-            attributes = getattr(thing, "__dict__", {}).items()
+            attributes = context(strategy).graph.parts(thing).attributes.items()
             internals.update(
                 id(value)
                 for key, value in attributes
