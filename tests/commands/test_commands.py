@@ -190,7 +190,11 @@ def test_bad_input_is_refused_before_any_training(command, message, monkeypatch)
 
 def test_the_benchmark_compares_equal_work(toy_encoder):
     command = f"bench {SMALL_DEMO} --profile small --rows 100 --repeats 1 --set threads=1 --set max_tokens=20"
-    lines = clbench(command, "--set", f"encoder={toy_encoder}").stdout.splitlines()
+    output = clbench(command, "--project", "--set", f"encoder={toy_encoder}").stdout
+    ratios, _, projection = output.partition("Difference:")
+    assert all(f"| {name} " in projection for name in PAPER)
+    assert "minutes: 240 runs" in projection
+    lines = ratios.splitlines()
     rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines if line.startswith("| ")]
     assert [row[0] for row in rows[1:]] == ["Replay", "OML-ER", "MAML-CL", "LoRA", "Evaluation"]
     assert all(float(row[-1]) < 1e-2 for row in rows[1:])
