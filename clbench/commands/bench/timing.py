@@ -81,6 +81,8 @@ def count_operations(work: Workload) -> int:
     onednn = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
     formulas = {onednn: lambda rows, *_, out_shape: 2 * rows.numel() * out_shape[1]} if onednn else {}
     with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        # Its hooks on every module would send the run down the plain path, which does more arithmetic.
+        counter.mod_tracker.__exit__()
         time_harness(work)
     return counter.get_total_flops()
 
