@@ -24,7 +24,7 @@ class Tolerance:
     loss: float
 
 
-# docs/results.md gives the measured noise behind them.
+# docs/results.md says how they follow from the measured noise.
 NARROW = Tolerance(0.6, 1.5, 0.005)
 WIDE = Tolerance(9.0, 15.0, 0.075)
 # Inner steps that move the encoder amplify rounding as far as a bug moves other methods.
