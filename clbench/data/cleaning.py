@@ -2,9 +2,10 @@
 
 import re
 
-_ESCAPE = re.compile(r'((?:\\u[0-9a-fA-F]{4})+)|\\(")|\\n|\\')
-_URL = re.compile(r"https?://\S+|\bwww\.\S+")
-_PUNCTUATION_RUN = re.compile(r"[.?!]+([.?!])")
+# Each pattern opens with a plain character, so that `re` can skip to it. Every run command cleans its sample.
+_ESCAPE = re.compile(r'\\(?:u([0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*)|(")|n?)')
+_URL = re.compile(r"https?://\S+|w(?<!\ww)ww\.\S+")
+_PUNCTUATION_RUN = re.compile(r"[.?!][.?!]*([.?!])")
 
 
 def _unescape(match: re.Match[str]) -> str:

@@ -36,6 +36,7 @@ def test_five_tasks_have_33_classes_and_four_orders():
     [
         (r"Great!!!\nReally...  WHY??", "great! really. why?"),
         (r"see http://example.org/a?b=1 now", "see now"),
+        ("at www.example.org, awww.nice", "at awww.nice"),
         (r"a \"quote\" caf\u00e9 \ud83d\ude00 back\slash", 'a "quote" café 😀 back slash'),
     ],
 )
