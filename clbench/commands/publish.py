@@ -1,4 +1,4 @@
-"""The published folder: its records, and the tables, report and README figures that follow from them."""
+"""The published folder: its records, and the tables, report and excerpts that follow from them."""
 
 import re
 from dataclasses import replace
@@ -21,8 +21,9 @@ from clbench.support.errors import InputError
 from clbench.support.files import write_text
 
 DEFAULT_PUBLISHED = Path("results/published")
-# A table in the README: <!-- published: BENCHMARK/PROFILE/TABLE --> ... <!-- end -->
-_EXCERPT = re.compile(r"(<!-- published: (\S+) -->\n)(.*?)(<!-- end -->)", re.DOTALL)
+# A table in the manual: <!-- published: BENCHMARK/PROFILE/TABLE --> ... <!-- end -->
+_OPENING = "<!-- published: "
+_EXCERPT = re.compile(rf"({_OPENING}(\S+) -->\n)(.*?)(<!-- end -->)", re.DOTALL)
 _MARKER_TEXT = "clbench shows these records as they are, and never uses them in place of training.\n"
 _PICTURES = (".png", ".pdf")
 _DERIVED = re.compile(
@@ -86,29 +87,26 @@ def refresh(root: Path, store: Store) -> None:
         (store.folder / name).unlink()
     for report in reports:
         write_report(report, store.folder)
-    if (readme := _readme(root)).is_file():
-        old = readme.read_text(encoding="utf-8")
-        if (new := _with_excerpts(old, _tables(root, store, reports))) != old:
-            write_text(readme, new)
+    tables = _tables(root, store, reports)
+    for page, old in _pages(root).items():
+        if (new := _with_excerpts(old, tables)) != old:
+            write_text(page, new)
 
 
 def stale_files(root: Path) -> dict[str, str | None]:
-    """For each table and page in the folder, and for the README, why it does not follow from the records."""
+    """For each table and page in the folder or the manual, why it does not follow from the records."""
     findings: dict[str, str | None] = {}
-    readme = _readme(root)
-    text = readme.read_text(encoding="utf-8") if readme.is_file() else ""
-    expected, known = text, set[str]()
+    tables: dict[str, Table] = {}
     for store in Store.all_under(root):
         reports = _reports(store, render=False)
-        files, tables = _files(reports), _tables(root, store, reports)
+        files = _files(reports)
         for name in sorted(files.keys() | _derived_files(store)):
             findings[str(store.folder / name)] = _staleness(store.folder / name, files.get(name))
-        expected = _with_excerpts(expected, tables)
-        known |= tables.keys()
-    if names := {match[2] for match in _EXCERPT.finditer(text)}:
-        findings[str(readme)] = (
-            None if expected == text and names <= known else "a table in it does not follow from the records"
-        )
+        tables |= _tables(root, store, reports)
+    for page, text in _pages(root).items():
+        names = {match[2] for match in _EXCERPT.finditer(text)}
+        follows = names <= tables.keys() and _with_excerpts(text, tables) == text
+        findings[str(page)] = None if follows else "a table in it does not follow from the records"
     return findings
 
 
@@ -129,7 +127,7 @@ def _files(reports: list[Report]) -> dict[str, bytes]:
 
 
 def _tables(root: Path, store: Store, reports: list[Report]) -> dict[str, Table]:
-    """By the names that the README knows them by."""
+    """By the names that the manual knows them by."""
     folder = store.folder.relative_to(root).as_posix()
     return {f"{folder}/{table.name}": table for report in reports for table in report.tables}
 
@@ -146,9 +144,14 @@ def _derived_files(store: Store) -> set[str]:
     return {path.name for path in store.folder.glob("*") if _DERIVED.fullmatch(path.name)}
 
 
-def _readme(root: Path) -> Path:
-    """The project's, for a folder at results/published."""
-    return root.absolute().parent.parent / "README.md"
+def _pages(root: Path) -> dict[Path, str]:
+    """The pages of the project's manual that quote a table, for a folder at results/published."""
+    project = root.absolute().parent.parent
+    return {
+        page: page.read_text(encoding="utf-8")
+        for page in [*project.glob("README.md"), *sorted(project.glob("docs/*.md"))]
+        if _OPENING.encode() in page.read_bytes()
+    }
 
 
 def _with_excerpts(text: str, tables: dict[str, Table]) -> str:

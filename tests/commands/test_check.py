@@ -57,21 +57,24 @@ def test_a_drift_in_either_direction_fails_until_it_is_accepted():
     assert "to check that folder, use --against theirs" in done.stderr
 
 
-def test_a_table_or_a_readme_that_no_longer_follows_is_caught():
+def test_a_table_or_a_page_that_no_longer_follows_is_caught():
     clbench(f"run {SMALL_DEMO} --methods er --orders 1 --seeds 0")
-    readme = write("README.md", "<!-- published: demo/quick/table2 -->\n<!-- end -->\n")
+    excerpt = "<!-- published: demo/quick/table2 -->\n<!-- end -->\n"
+    readme, page = write("README.md", excerpt), write("docs/results.md", excerpt)
     clbench(f"publish {SMALL_DEMO}")
     assert not any(stale_files(Path("results/published")).values())
     assert "[1/30]" in readme.read_text()
+    assert page.read_text() == readme.read_text()
     assert not Path("results/published/demo/quick/table4.md").exists()
     assert "never a cache" in clbench(f"run {SMALL_DEMO} --results results/published", status=2).stderr
-    for path in (readme, Path("results/published/demo/quick/table1.tex")):
+    for path in (readme, page, Path("results/published/demo/quick/table1.tex")):
         path.write_text(path.read_text().replace("ER ", "PMR ", 1).replace("[1/30]", ""))
     output = clbench("check", status=1).stdout
     assert "README.md: a table in it does not follow" in output
+    assert "docs/results.md: a table in it does not follow" in output
     assert "table1.tex: it does not follow from the records" in output
     assert re.search(
-        r"Checked 1 run\(s\) and \d+ derived file\(s\) of results/published: .* 2 failed", output
+        r"Checked 1 run\(s\) and \d+ derived file\(s\) of results/published: .* 3 failed", output
     )
 
 
