@@ -6,7 +6,7 @@ from clbench import MemorySize, StoreStream, Strategy
 
 
 class ErAce(Strategy):
-    """ER with asymmetric cross-entropy (Caccia et al., 2022): new rows compete only with each other."""
+    """ER with asymmetric cross-entropy (Caccia et al., 2022): new examples compete only with each other."""
 
     name = "er-ace"
     label = "ER-ACE"

@@ -18,7 +18,7 @@ class OmlEr(MetaStrategy):
 
 
 class OmlErLimit(OmlEr):
-    """OML-ER with a reservoir of five rows a class."""
+    """OML-ER with a reservoir of five examples a class."""
 
     name = "oml-er-limit"
     label = "OML-ER-limit"

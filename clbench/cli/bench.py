@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 @with_shared_options
 def bench(
     request: "Request",
-    rows: Annotated[int | None, Option(min=1, metavar="N", help="Rows of each task to time.")] = None,
+    rows: Annotated[int | None, Option(min=1, metavar="N", help="Examples of each task to time.")] = None,
     repeats: Annotated[
         int | None, Option(min=1, metavar="N", help="Rounds, of which the fastest counts.")
     ] = None,

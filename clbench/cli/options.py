@@ -50,7 +50,7 @@ Orders = Annotated[str | None, Option(metavar="LIST", help="Such as 1-6 or 1,3. 
 Seeds = Annotated[str, Option(metavar="LIST", help="Such as 0-4 or 0,2.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Runs at a time. One a core by default.")]
 Validation = Annotated[
-    bool, Option("--validation", help="Score on held-out training rows; never read test rows.")
+    bool, Option("--validation", help="Score on held-out training examples; never read test examples.")
 ]
 Tuned = Annotated[bool, Option("--tuned", help="Each method at its winner from `clbench tune`.")]
 TunedFrom = Annotated[Path | None, Option(metavar="FILE", help="The same, with the winners of this file.")]

@@ -84,7 +84,7 @@ def _on_this_data(experiment: Experiment, store: Store) -> list[Record]:
     advice = "Use the records' data, or train on yours with `clbench run` and check --against those results."
     if not experiment.corpus.is_local and all(record.data.origin == "local" for record in records):
         raise InputError(
-            f"these records come from local files, and a download would give other rows; "
+            f"these records come from local files, and a download would give other examples; "
             f"pass --data.\n{advice}"
         )
     if not (same := [record for record in records if record.identity.data == experiment.data.fingerprint]):

@@ -91,7 +91,7 @@ class Corpus:
         expected = task.public_rows.get(split, len(found.labels))
         if self._data is None and len(found.labels) != expected:
             raise InputError(
-                f"the download of {task.folder or task.name} has {len(found.labels):,} {split} rows, "
+                f"the download of {task.folder or task.name} has {len(found.labels):,} {split} examples, "
                 f"not {expected:,}; pass --data DIR with the files"
             )
         return found

@@ -28,7 +28,7 @@ def head_classes(tasks: tuple[TaskSpec, ...], scans: Scans) -> dict[tuple[str, s
                 elif label == "-1":
                     advice = "; to skip such examples, set unlabelled = -1"
                 raise InputError(
-                    f"{found.source.place(row)}: the label '{label}' is in no training row{advice}"
+                    f"{found.source.place(row)}: the label '{label}' is in no training example{advice}"
                 )
     return {key: index for index, key in enumerate(keys)}
 

@@ -31,7 +31,7 @@ def select(
         if size and size * tasks > len(rows) and benchmark.exact_sizes:
             raise InputError(
                 f"{key} is {size:,}, but {'a task' if benchmark.split else task.name} has "
-                f"{len(rows) // tasks:,} rows; try --set {key}={len(rows) // tasks}"
+                f"{len(rows) // tasks:,} examples; try --set {key}={len(rows) // tasks}"
             )
         return sampler.first(rows, size and size * tasks)
 
@@ -61,5 +61,5 @@ def _share(task: TaskSpec, train: Scan, rows: int, share: float) -> int:
     """The number of examples to hold out, leaving at least as many as there are classes."""
     count = min(max(round(rows * share), 1), rows - len(train.classes))
     if count < 1:
-        raise InputError(f"{task.subject} has too few training rows ({rows}) to hold any out")
+        raise InputError(f"{task.subject} has too few training examples ({rows}) to hold any out")
     return count

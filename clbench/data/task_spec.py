@@ -170,7 +170,8 @@ class TaskSpec(Section):
             return f"{self.subject} would be tuned on its test examples; leave `validation` out"
         done = "tested" if second == "test" else "validated"
         return (
-            f"{self.subject} would be {done} on its training rows; leave `{second}` out, or name other data"
+            f"{self.subject} would be {done} on its training examples; "
+            f"leave `{second}` out, or name other data"
         )
 
 

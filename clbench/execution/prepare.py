@@ -117,7 +117,7 @@ def build_inputs(
     }
     calls = [(form, path, texts, devices[0]) for path, texts in blocks.items()]
     if calls:
-        title = "Computing features, once (rows)" if settings.frozen else "Tokenising (rows)"
+        title = "Computing features, once (examples)" if settings.frozen else "Tokenising (examples)"
         with progress(title, sum(map(len, blocks.values()))) as advance:
             for index, _ in pool.map(build_block, calls):
                 advance(len(calls[index][2]))

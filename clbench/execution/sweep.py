@@ -127,7 +127,7 @@ def _repeat_warnings(records: list[Record]) -> None:
     if names := {record.method.name: None for record in records if record.is_untrained}:
         warn(
             f"{', '.join(names)} took no training step, because the stream is shorter than one episode; "
-            "add rows, or lower support_batches, batch_size or rows_per_class"
+            "add examples, or lower support_batches, batch_size or rows_per_class"
         )
 
 

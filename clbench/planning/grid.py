@@ -185,7 +185,7 @@ class Grid:
         size = options.get("memory_size")
         if "memory_size" in values and isinstance(size, int) and size < self.classes:
             raise InputError(
-                f"memory_size {size} is less than the {self.classes} classes, so some would get no row; "
+                f"memory_size {size} is less than the {self.classes} classes, so some would get no example; "
                 f"use {self.classes} or more"
             )
         return Config(method=method.name, settings=settings.model_dump(), options=options)

@@ -61,7 +61,7 @@ def _sizes(results: Results, full: bool) -> str:
         train, test = (f"{size:,}" if isinstance(size, int) else "all" for size in sizes.values())
     else:
         train, test = (_span(counts) for counts in zip(*record.rows.values(), strict=True))
-    return f"{train} training and {test} test rows a task"
+    return f"{train} training and {test} test examples a task"
 
 
 def _span(counts: tuple[int, ...]) -> str:

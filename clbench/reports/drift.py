@@ -74,7 +74,7 @@ class Finding:
 
 def compare_runs(old: Record, new: Record | None) -> Finding:
     size = old.identity.config.settings["train_size"]
-    subject = old.title + (f", {size:,} rows" if isinstance(size, int) else "")
+    subject = old.title + (f", {size:,} examples" if isinstance(size, int) else "")
     if new is None:
         return Finding(subject, [], "the run failed")
     before, after = old.result, new.result

@@ -53,18 +53,18 @@ def statistics(results: Results) -> Table:
         "Backward transfer",
         "Worst order",
     ]
-    header += ["Rows stored", "Seconds a run", "Orders × seeds"]
+    header += ["Examples stored", "Seconds a run", "Orders × seeds"]
     rows = []
     for config, asked in results.rows:
         texts = _describe(results, config) or [DASH] * (len(header) - 1)
         rows.append(method_row(results, config, asked, map(Entry, texts)))
     notes = [
-        _UNIT + " They cover the choice of seed, not the choice of rows.",
+        _UNIT + " They cover the choice of seed, not the choice of examples.",
         f"Best-3 gain is what taking each order's best {BEST_RUNS} seeds adds to the mean.",
         "With a(t, j) the accuracy on task j after task t of T, and means taken over j < T: "
         "forgetting is the mean of max(a(j, j), ..., a(T-1, j)) - a(T, j), "
         "and backward transfer the mean of a(T, j) - a(j, j). "
-        f"Both use a fixed sample of up to {results.grid.experiment['curve_size']:,} test rows a task.",
+        f"Both use a fixed sample of up to {results.grid.experiment['curve_size']:,} test examples a task.",
     ]
     caption = f"Accuracy (%) over all seeds, with no selection. {provenance(results)}"
     return Table("statistics", "All-seed statistics", caption, header, [Block(rows)], notes)

@@ -18,7 +18,7 @@ def summarise_sweep(records: list[Record], grid: Grid) -> str:
         row = record.method.name, grid.differences(record.method, run.config)
         scores.setdefault(row, {})[run.order, run.seed] = record.result.average
     first = records[0]
-    data = f"{'synthetic ' if first.benchmark.synthetic else ''}{first.identity.split} rows"
+    data = f"{'synthetic ' if first.benchmark.synthetic else ''}{first.identity.split} examples"
     rows = [[*row, len(runs), f"{fmean(runs.values()):.2f}"] for row, runs in scores.items()]
     lines = [
         f"Profile {first.profile}, benchmark {first.benchmark.name}: mean accuracy of all runs on {data}",

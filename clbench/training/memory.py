@@ -82,7 +82,7 @@ class Memory:
             slots.setdefault(label, []).append(slot)
         if self.per_class is not None and (most := max(map(len, slots.values()), default=0)) > self.per_class:
             self._require_room()
-            raise ValueError(f"{most} rows of one class exceed the memory's {self.per_class} a class")
+            raise ValueError(f"{most} examples of one class exceed the memory's {self.per_class} a class")
         self._slots = slots
         self._write(slice(len(columns[1])), len(columns[1]), columns)
 

@@ -147,7 +147,7 @@ class Run:
         progress, budget = self.progress, self.setup.options.get("memory_size")
         if isinstance(budget, int) and progress.memory_peak > budget:
             raise ValueError(
-                f"the method holds {progress.memory_peak:,} rows, over its memory_size of {budget:,}"
+                f"the method holds {progress.memory_peak:,} examples, over its memory_size of {budget:,}"
             )
 
     def _train(self, task: Task) -> None:

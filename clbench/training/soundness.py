@@ -26,7 +26,7 @@ def checked_scores(strategy: Strategy, rows: int, is_final: bool) -> Tensor:
     scores = strategy.mb_output.cpu()
     if scores.shape != (rows, strategy.classes):
         raise ValueError(
-            f"predict() must give a score for each row and class, not the shape {tuple(scores.shape)}"
+            f"predict() must give a score for each example and class, not the shape {tuple(scores.shape)}"
         )
     # The largest is NaN if any is.
     best = scores.float().amax(1) if scores.dtype != torch.float64 else scores.amax(1)

@@ -35,7 +35,7 @@ def write_split():
 def test_every_order_is_scored_on_all_test_examples():
     write_split()
     done = clbench("tables 1 2 leaderboard --run --benchmark things.toml --methods slda,naive --seeds 0-1")
-    assert done.stderr.count("Computing features, once (rows): 0/") <= 1
+    assert done.stderr.count("Computing features, once (examples): 0/") <= 1
     rows = exported()
     assert len(rows) == 2 * 6 * 2
     assert {row["state_bytes"] for row in rows if row["method"] == "naive"} == {"0"}

@@ -42,7 +42,7 @@ def test_users_text_is_not_cleaned():
 def test_a_test_label_that_training_lacks_is_named():
     rows("a", "xy")
     rows("b", "xyz")
-    with pytest.raises(InputError, match=r"b\.csv, line 4: the label 'z' is in no training row"):
+    with pytest.raises(InputError, match=r"b\.csv, line 4: the label 'z' is in no training example"):
         sample(open_corpus(write("own.toml", task("a", 'test = "b.csv"'))))
 
 
@@ -61,9 +61,9 @@ def test_default_orders(tasks, orders):
         (task("a", 'lable = "x"'), "unknown key 'lable'. Did you mean 'label'"),
         (task("a") * 2, "two tasks are named 'a'"),
         ('orders = [["a"]]\n' + task("a") + task("b"), "order 1 must list each task once"),
-        (task("a", 'test = "a.csv"'), "would be tested on its training rows"),
-        (task("a", 'test = "./a.csv"'), "would be tested on its training rows"),
-        (task("a", 'validation = "a.csv"'), "would be validated on its training rows"),
+        (task("a", 'test = "a.csv"'), "would be tested on its training examples"),
+        (task("a", 'test = "./a.csv"'), "would be tested on its training examples"),
+        (task("a", 'validation = "a.csv"'), "would be validated on its training examples"),
         (task("a", 'validation = "b.csv"\ntest = "b.csv"'), "would be tuned on its test examples"),
         (
             task("a").replace('train = "a.csv"', 'dataset = "d"\ntest = "train"'),

@@ -130,7 +130,7 @@ def test_splits_can_be_sliced_and_added():
     corpus = one_task(dataset="set", train="train[:20%]+test", test="train[-2:]")
     assert [text for text, _ in examples(corpus)] == ["train 0", "train 1", "test 0"]
     assert [text for text, _ in examples(corpus, "test")] == ["train 8", "train 9"]
-    with pytest.raises(InputError, match="would be tested on its training rows"):
+    with pytest.raises(InputError, match="would be tested on its training examples"):
         sample(one_task(dataset="set", train="train[:8]", test="train[7:]"))
     with pytest.raises(InputError, match="it has no split 'dev', only train, test"):
         sample(one_task(dataset="set", test="dev"))

@@ -192,7 +192,7 @@ def test_a_wrong_checksum_keeps_nothing(server):
 
 
 def test_a_wrong_number_of_rows_is_refused(server):
-    with pytest.raises(InputError, match="has 40 train rows, not 41"):
+    with pytest.raises(InputError, match="has 40 train examples, not 41"):
         sample(open_corpus(benchmark(archive(server), rows=41)))
 
 

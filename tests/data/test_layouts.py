@@ -127,7 +127,7 @@ def test_one_file_under_two_names_is_not_both_trained_and_tested_on(train, test)
     write_csv("a.csv", PETS)
     write("a.json", json.dumps(PETS))
     Path("link.csv").symlink_to("a.csv")
-    with pytest.raises(InputError, match="would be tested on its training rows"):
+    with pytest.raises(InputError, match="would be tested on its training examples"):
         sample(one_task(train=train, test=test.format(Path.cwd()), **BY_POSITION))
 
 

@@ -66,7 +66,7 @@ def test_a_smaller_sample_is_part_of_a_larger_one():
     corpus = open_corpus("maml-cl", write_zhang())
     small, large = (sample(corpus, train_size=size)[0].train.texts for size in (10, 30))
     assert small == large[:10]
-    with pytest.raises(InputError, match="train_size is 41, but yelp has 40 rows"):
+    with pytest.raises(InputError, match="train_size is 41, but yelp has 40 examples"):
         sample(corpus, train_size=41)
 
 

@@ -49,7 +49,7 @@ def test_table_3_has_tasks_in_stream_order_and_the_gap_to_the_full_set():
     assert texts == ["60.00 (-20.00)", "10.00 (-5.00)", "20.00 (+10.00)", "30.00 (-5.00)"]
     without = build_table("3", filled(score, empty_results(available=11500)))
     assert without.rows[0].entries[0].text == "10.00 (–)"
-    assert "needs 115,000 training rows a task, and this data has 11,500" in without.notes[0]
+    assert "needs 115,000 training examples a task, and this data has 11,500" in without.notes[0]
 
 
 def test_tables_4_to_9_pick_the_right_variants():

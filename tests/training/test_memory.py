@@ -44,7 +44,7 @@ def test_stored_rows_are_copies():
     [
         (0, lambda memory: offer(memory, 1), "has no memory; declare one"),
         (2, lambda memory: memory.sample(1), "the memory is empty"),
-        (2, lambda memory: memory.replace(torch.ones(3), torch.zeros(3)), "3 rows of one class exceed"),
+        (2, lambda memory: memory.replace(torch.ones(3), torch.zeros(3)), "3 examples of one class exceed"),
     ],
 )
 def test_misuse_is_explained(size, misuse, message):

@@ -74,7 +74,7 @@ def test_a_method_that_hoards_rows_fails():
             self.kept = []
             return [hook("after_update", lambda _: self.kept.append(self.mb_x.clone()))]
 
-    with pytest.raises(ValueError, match="holds 200 rows, over its memory_size of 45"):
+    with pytest.raises(ValueError, match="holds 200 examples, over its memory_size of 45"):
         trained(Hoarder)
 
 

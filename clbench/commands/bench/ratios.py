@@ -23,7 +23,7 @@ _METHODS = {"replay": "Replay", "oml-er": "OML-ER", "maml-cl-all": "MAML-CL"}
 # Models whose layers have the names that the adapter asks for.
 _WITH_LORA = ("bert", "albert", "roberta")
 _HEADER = [
-    *("Work", "Plain rows/s", "clbench rows/s", "Ratio"),
+    *("Work", "Plain examples/s", "clbench examples/s", "Ratio"),
     *("Plain peak MB", "clbench peak MB", "Of matmul rate", "Difference"),
 ]
 
@@ -64,7 +64,9 @@ def _measure(experiment: Experiment, harness: Pool, choices: Choices) -> str:
                 advance(1)
             theirs, ours = (min(side, key=lambda one: one.seconds) for side in zip(*rounds, strict=True))
             lines.append([title, *_figures(theirs, ours, operations / rate)])
-    scope = "whole runs with their scoring" if first.train_rows is None else f"{first.train_rows} rows a task"
+    scope = (
+        "whole runs with their scoring" if first.train_rows is None else f"{first.train_rows} examples a task"
+    )
     hardware = processor_name() if first.job.device == "cpu" else first.job.device
     opponent = "careful" if first.careful else "padded"
     return "\n".join(

@@ -126,6 +126,6 @@ def _by_memory(results: Results) -> Plot | None:
     if not handles:
         return None
     axes.set_xticks(range(len(sizes)), [*map(str, memory_sizes(results.grid)), "all seen"])
-    axes.set(xlabel="Rows in memory", ylabel="Average accuracy (%)")
+    axes.set(xlabel="Examples in memory", ylabel="Average accuracy (%)")
     add_legend(figure, handles, labels)
     return Plot(figure, drawn)

@@ -32,8 +32,8 @@ def differences_from_paper(results: Results) -> str:
     differences.append(
         {
             "synthetic": "the data is synthetic",
-            "local": "the rows come from local files, and are not the paper's sample",
-            "public": "the rows are our own sample of the public data sets, since the paper's is unknown",
+            "local": "the examples come from local files, and are not the paper's sample",
+            "public": "the examples are our own sample of the public data sets, since the paper's is unknown",
         }[results.data.origin]
     )
     if any(settings[key] != theirs[key] for key in ("train_size", "test_size")):

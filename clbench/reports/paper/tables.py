@@ -109,7 +109,9 @@ def table3(results: Results) -> Table:
         blocks.append(Block(rows, [f"Method, order {order}", *_task_header(results, order)]))
     header, blocks[0].header = blocks[0].header or [], None
     table = _table(results, 3, "Accuracy (%) for each task, in stream order: mean", header, blocks)
-    meaning = f"In brackets: this accuracy minus that with {results.full_size or 0:,} training rows a task."
+    meaning = (
+        f"In brackets: this accuracy minus that with {results.full_size or 0:,} training examples a task."
+    )
     table.notes.insert(
         0, meaning if results.has_full_set else f"The brackets are dashes. {_no_full_set(results)}"
     )
@@ -226,7 +228,7 @@ def _no_full_set(results: Results) -> str:
     if results.full_size is None:
         return "This benchmark names no full training set (the setting full_size)."
     needed, available = results.full_size, results.data.available
-    return f"The full set needs {needed:,} training rows a task, and this data has {available:,}."
+    return f"The full set needs {needed:,} training examples a task, and this data has {available:,}."
 
 
 def _paper_key(results: Results, config: Config) -> str:
