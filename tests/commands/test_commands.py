@@ -138,6 +138,7 @@ def test_an_empty_status_points_to_the_folders_other_runs(results):
 def test_the_version():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
     assert clbench("--version").stdout == f"clbench {project['version']}\n"
+    assert f"\nversion: {project['version']}\n" in (CHECKOUT / "CITATION.cff").read_text()
 
 
 def test_a_record_of_a_newer_format_is_explained_and_kept(results):
