@@ -55,12 +55,17 @@ def _sizes(results: Results, full: bool) -> str:
         "train_size": results.full_size if full else settings["train_size"],
         "test_size": settings["test_size"],
     }
-    same = (record for record in results.records if sizes.items() <= record.identity.config.settings.items())
-    record = None if full and results.full_size is None else next(same, None)
-    if record is None:
+    # Each order of a class split has tasks of other sizes.
+    tasks = [
+        counts
+        for run in results.records
+        if run.identity.order in results.orders and sizes.items() <= run.identity.config.settings.items()
+        for counts in run.rows.values()
+    ]
+    if not tasks or (full and results.full_size is None):
         train, test = (f"{size:,}" if isinstance(size, int) else "all" for size in sizes.values())
     else:
-        train, test = (_span(counts) for counts in zip(*record.rows.values(), strict=True))
+        train, test = (_span(counts) for counts in zip(*tasks, strict=True))
     return f"{train} training and {test} test examples a task"
 
 

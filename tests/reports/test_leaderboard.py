@@ -143,3 +143,15 @@ def test_a_report_on_another_benchmark_opens_with_the_leaderboard_and_has_no_emp
     report = build_report(results, render=False)
     assert [table.name for table in report.tables][:4] == ["leaderboard", "statistics", "table1", "table2"]
     assert not re.search("not run|task1", report.files()["report.md"].decode())
+
+
+def test_the_caption_spans_the_task_sizes_of_the_orders_shown():
+    results = filled(lambda run: 50, replace(split_results(tasks=2), only=["er"]))
+    records = [
+        run.model_copy(update={"rows": {"task1": (100 - order, 40), "task2": (100 + order, 40)}})
+        for run in results.records
+        for order in [run.identity.order]
+    ]
+    for orders, span in (([1, 2, 3, 4, 5, 6], "94 to 106"), ([2], "98 to 102")):
+        table = build_table("leaderboard", replace(results, records=records, orders=orders))
+        assert f"; {span} training and 40 test examples a task." in table.caption
