@@ -30,6 +30,7 @@ jobs:
       - run: make lint
       - run: make test
       - run: make check ARGS="--junit check.xml"
+      - run: make check-banking77
       - uses: actions/upload-artifact@v7
         if: always()
         with:
