@@ -90,7 +90,7 @@ def _warn_of_edges(trials: Trials, search: Search) -> None:
 def _warn_of_unequal(searches: dict[str, Search]) -> None:
     if len(groups := budgets(searches)) > 1:
         parts = [f"{', '.join(names)}: {budget}" for budget, names in groups.items()]
-        warn(f"these methods were not tuned alike, so tune them again together. {'; '.join(parts)}.")
+        warn(f"these methods were not tuned alike, so give them all one budget. {'; '.join(parts)}.")
 
 
 def review_winners(experiment: Experiment) -> None:

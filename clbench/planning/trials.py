@@ -97,4 +97,4 @@ def changes(then: Conditions, now: Conditions) -> list[str]:
     found += ["the encoder"] * (now.encoder not in ("", then.encoder))
     before = {key: value for key, value in then.settings.items() if now.settings.get(key, value) != value}
     found += [f"the settings (then {show(before)})"] * bool(before)
-    return found + [f"its --set (then {show(then.fixed) or 'none'})"] * (then.fixed != now.fixed)
+    return found + [f"its --set (the trials had {show(then.fixed) or 'none'})"] * (then.fixed != now.fixed)

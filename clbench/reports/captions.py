@@ -8,6 +8,10 @@ from clbench.reports.paper.protocol import BEST_RUNS
 from clbench.reports.results import Results
 from clbench.reports.table import Table
 
+BYTES = (
+    "Bytes are the most held beyond the model and its optimiser; "
+    "a stored example counts as its text and label, not as its features."
+)
 _NAMED_ELSEWHERE = ("encoder", "frozen", "train_size", "test_size", "precision", *VARIANT_KEYS)
 
 
@@ -40,12 +44,24 @@ def _tuning(results: Results) -> str:
     searches = results.searches
     caveats = {
         "Winners edited by hand": [name for name, search in searches.items() if search.is_edited],
+        "Settings given after tuning": [name for name in searches if _is_set_after_tuning(results, name)],
         "Code changed since tuning": [
             name for name, search in searches.items() if search.tuned_on.code != results.methods[name].code
         ],
     }
     return f" {budget_sentence(searches)}" + "".join(
         f" {caveat}: {', '.join(names)}." for caveat, names in caveats.items() if names
+    )
+
+
+def _is_set_after_tuning(results: Results, name: str) -> bool:
+    method, fixed = results.methods[name], results.searches[name].tuned_on.fixed
+    # Compared as text, since the file of winners has no null.
+    in_trials = {show({key: value}) for key, value in fixed.items()}
+    return any(
+        show({key: value}) not in in_trials
+        for config in results.grid.asked(method)
+        for key, value in results.grid.departures(method, config).items()
     )
 
 

@@ -128,7 +128,7 @@ def explain_gaps(experiment: Experiment, results: Results, planned: list[Planned
     if not (missing := {(run.config.key, run.order, run.seed) for run in planned} - finished):
         return
     command = "clbench tables --run" + " --tuned" * bool(results.suffix)
-    say(f"{len(missing)} run(s) are missing; `{command}` trains them.")
+    say(f"{len(missing)} run(s) are missing; `{command}` with the same options trains them.")
     if outdated := missing & {
         record.identity.place
         for record in experiment.records

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from clbench.records.record import Record
 from clbench.reports.budgets import number_list
-from clbench.reports.captions import method_notes, provenance
+from clbench.reports.captions import BYTES, method_notes, provenance
 from clbench.reports.derived import accuracy_matrix, forgetting_of, incremental_accuracy
 from clbench.reports.intervals import ALPHA, difference_p_value, holm
 from clbench.reports.results import Results
@@ -75,11 +75,12 @@ def _is_scored_once(run: Record) -> bool:
 def _notes(results: Results, everyone: list[Standing]) -> list[str]:
     notes = [
         "Intervals are Student's, over seeds; they do not cover the choice of examples. A method is tied "
-        "with the best if a paired test over seeds cannot tell them apart at 5%, with Holm's correction."
+        "with the best if a paired test over seeds cannot tell them apart at 5%, with Holm's correction. "
+        "A tie does not show that two methods are equal: with few seeds, even a large gap can be tied."
         if len(results.seeds) > 1
         else "Intervals and ties need at least two seeds.",
-        "Incremental is the mean accuracy on the tasks seen so far. Bytes are the most held beyond the "
-        "model and its optimiser. Forward and backward count examples through the model in training.",
+        f"Incremental is the mean accuracy on the tasks seen so far. {BYTES} "
+        "Forward and backward count examples through the model in training.",
     ]
     if any(one.mark for one in everyone):
         notes.append(

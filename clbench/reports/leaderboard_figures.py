@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from clbench.records.identity import Config
 from clbench.reports.budgets import number_list
+from clbench.reports.captions import BYTES
 from clbench.reports.derived import seen_accuracies
 from clbench.reports.drawing import Plan, Plot, Series, labelled_lines
 from clbench.reports.results import Results
@@ -23,7 +24,7 @@ def leaderboard_figures(results: Results) -> Iterator[Plan]:
     mean = f"Mean of order(s) {number_list(results.orders)} and all seeds."
     yield Plan("accuracy-so-far", "Accuracy on the tasks seen so far", mean, _so_far(rows))
     stored = [(one, one.costs[0]) for one in rows]
-    what = f"{mean} Bytes are the most held beyond the model and its optimiser."
+    what = f"{mean} {BYTES}"
     yield Plan("accuracy-by-bytes", "Accuracy against stored bytes", what, _by_cost(stored, "Bytes stored"))
     passes = [
         (one, None if forward is None or backward is None else forward + backward)
@@ -57,10 +58,15 @@ def _so_far(rows: list[Standing]) -> Plot | None:
     return plot
 
 
+def _cost_label(one: Standing) -> str:
+    """The costs leave out the data itself, all of which such a method needs to have kept."""
+    return one.label + " (all tasks at once)" * (not one.runs[0].method.continual) + one.mark
+
+
 def _by_cost(costs: list[tuple[Standing, float | None]], title: str) -> Plot | None:
     if not (known := [(one, cost) for one, cost in costs if cost is not None]):
         return None
-    points = [Series(one.label + one.mark, [cost], [_accuracy(one)]) for one, cost in known]
+    points = [Series(_cost_label(one), [cost], [_accuracy(one)]) for one, cost in known]
     plot = _plot(points, [one for one, _ in known], xlabel=title, ylabel=_ACCURACY)
     axes, values = plot.figure.axes[0], [cost for _, cost in known]
     smallest = min(filter(None, values), default=1)

@@ -40,6 +40,7 @@ def test_no_two_of_twenty_names_overlap_even_at_one_score(saved):
     assert len(boxes) == len(results.methods) >= 20
     assert not any(first.overlaps(second) for first, second in itertools.combinations(boxes, 2))
     assert "figure1" not in names
+    assert {"Joint (all tasks at once)", "ER"} <= {text.get_text() for text in figure.axes[0].texts}
 
 
 def test_any_method_that_was_swept_has_a_line_over_memory_size(saved):

@@ -155,3 +155,18 @@ def test_the_caption_spans_the_task_sizes_of_the_orders_shown():
     for orders, span in (([1, 2, 3, 4, 5, 6], "94 to 106"), ([2], "98 to 102")):
         table = build_table("leaderboard", replace(results, records=records, orders=orders))
         assert f"; {span} training and 40 test examples a task." in table.caption
+
+
+@pytest.mark.parametrize(
+    ("overrides", "is_flagged"),
+    [
+        ({}, False),
+        ({"er.lr": ["0.01"]}, False),
+        ({"er.lr": ["0.02"]}, True),
+        ({"memory_size": ["9", "45"]}, True),
+    ],
+)
+def test_the_caption_says_when_a_row_is_not_at_its_winner(overrides, is_flagged):
+    results = tuned(empty_results(overrides=overrides), {"er": {"lr": 0.01}})
+    caption = build_table("leaderboard", results).caption
+    assert ("Settings given after tuning: er." in caption) == is_flagged
