@@ -18,14 +18,14 @@ TUNED_FILE = "tuned.toml"
 NEVER_TUNED = ("memory_size", "epochs")
 
 
-def _without_none(values: Any) -> Any:
+def without_none(values: Any) -> Any:
     """TOML has no null, so it is written as --set takes it."""
     if not isinstance(values, Mapping):
         return values
     return {key: "none" if value is None else value for key, value in values.items()}
 
 
-Values = Annotated[dict[str, Value], BeforeValidator(_without_none)]
+Values = Annotated[dict[str, Value], BeforeValidator(without_none)]
 
 
 class _Part(BaseModel):

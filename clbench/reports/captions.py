@@ -2,6 +2,7 @@
 
 from clbench.planning.grid import show
 from clbench.records.settings import VARIANT_KEYS
+from clbench.records.tuning import without_none
 from clbench.reports.budgets import budget_sentence
 from clbench.reports.derived import machine_of
 from clbench.reports.paper.protocol import BEST_RUNS
@@ -56,12 +57,9 @@ def _tuning(results: Results) -> str:
 
 def _is_set_after_tuning(results: Results, name: str) -> bool:
     method, fixed = results.methods[name], results.searches[name].tuned_on.fixed
-    # Compared as text, since the file of winners has no null.
-    in_trials = {show({key: value}) for key, value in fixed.items()}
     return any(
-        show({key: value}) not in in_trials
+        without_none(results.grid.departures(method, config)).items() - fixed.items()
         for config in results.grid.asked(method)
-        for key, value in results.grid.departures(method, config).items()
     )
 
 
