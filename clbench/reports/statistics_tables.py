@@ -53,7 +53,8 @@ def statistics(results: Results) -> Table:
         "Backward transfer",
         "Worst order",
     ]
-    header += ["Examples stored", "Seconds a run", "Orders × seeds"]
+    # "Rows" as in release 0.1, since scripts read the CSV by these names.
+    header += ["Rows stored", "Seconds a run", "Orders × seeds"]
     rows = []
     for config, asked in results.rows:
         texts = _describe(results, config) or [DASH] * (len(header) - 1)

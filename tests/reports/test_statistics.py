@@ -104,3 +104,8 @@ def test_claims_name_changed_settings_and_the_control_needs_equal_memory():
     table = build_table("claims", filled(as_the_paper_says, empty_results(overrides={"er.memory_size": [9]})))
     assert table.rows[-1].labels[1] == "not run"
     assert "These are not the default settings: ER (memory_size=9)." in table.notes
+
+
+def test_the_statistics_keep_the_column_names_that_scripts_read():
+    header = build_table("statistics", filled(lambda run: 50)).header
+    assert header[-3:] == ["Rows stored", "Seconds a run", "Orders × seeds"]
