@@ -119,7 +119,7 @@ def _reports(store: Store, render: bool) -> list[Report]:
         if {record.run_id for record in views[0].records} <= {record.run_id for record in tuned.records}:
             views = []
         views.append(tuned)
-    return [build_report(view, render) for view in views if view.records]
+    return [replace(build_report(view, render), links_pictures=True) for view in views if view.records]
 
 
 def _files(reports: list[Report]) -> dict[str, bytes]:

@@ -29,6 +29,8 @@ class Report:
     pictures: list[Picture]
     # The names of the tables that would be all dashes.
     omitted: list[str]
+    # A page that holds its pictures can be sent alone. One that links to them is a tenth of the size.
+    links_pictures: bool = False
 
     @property
     def tables(self) -> list[Table]:
@@ -121,4 +123,4 @@ def write_report(report: Report, folder: Path) -> Path:
 
 def comparable_text(content: bytes) -> bytes:
     """A report file without its pictures, whose bytes depend on Matplotlib's version."""
-    return re.sub(rb"data:image/png;base64,[^\"]*", b"", content.replace(b"\r\n", b"\n"))
+    return re.sub(rb'(<img alt="[^"]*") src="[^"]*"', rb"\1", content.replace(b"\r\n", b"\n"))

@@ -78,6 +78,20 @@ def test_a_table_or_a_page_that_no_longer_follows_is_caught():
     )
 
 
+def test_a_published_page_links_to_its_pictures_and_one_that_holds_them_still_follows():
+    clbench(f"run {SMALL_DEMO} --methods er --orders 1 --seeds 0")
+    clbench(f"publish {SMALL_DEMO}")
+    page = Path("results/published/demo/quick/report.html")
+    pictures = re.findall(r'<img [^>]*src="([^"]*)"', page.read_text())
+    assert pictures and set(pictures) == {path.name for path in page.parent.glob("*.png")}
+    page.write_text(page.read_text().replace(pictures[0], "data:image/png;base64,iVBORw0KGgo="))
+    assert not any(stale_files(Path("results/published")).values())
+
+
+def test_the_published_results_stay_small_enough_to_clone():
+    assert 0 < sum(path.stat().st_size for path in PUBLISHED.rglob("*.*")) < 40e6
+
+
 def test_other_data_is_refused():
     done = clbench("check --benchmark maml-cl --against", PUBLISHED, "--data", write_zhang(), status=2)
     assert "these records are of other data" in done.stderr
