@@ -40,6 +40,13 @@ class Plot:
     figure: Figure
     # Those whose scores are averaged in it.
     cells: list[Cell]
+    # The names of those that have runs, but not what is drawn. The best may be among them.
+    left_out: Sequence[str] = ()
+
+    @property
+    def notes(self) -> list[str]:
+        unrecorded = f"Left out, because their runs do not record this: {'; '.join(self.left_out)}."
+        return [_MARKS_EXPLAINED] * bool(shortfall(self.cells)) + [unrecorded] * bool(self.left_out)
 
 
 @dataclass(frozen=True)
@@ -84,8 +91,7 @@ def draw(results: Results, plans: Iterator[Plan], render: bool) -> list[Picture]
     with styled():
         for plan in plans:
             if plan.plot:
-                marks = f" {_MARKS_EXPLAINED}" if shortfall(plan.plot.cells) else ""
-                caption = f"{plan.what}{marks} {provenance(results, plan.on_full_set)}"
+                caption = " ".join([plan.what, *plan.plot.notes, provenance(results, plan.on_full_set)])
                 picture = Picture(plan.name + results.suffix, plan.title, caption)
                 pictures.append(rendered(picture, plan.plot.figure) if render else picture)
     return pictures

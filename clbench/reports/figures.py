@@ -62,7 +62,8 @@ def _curves(results: Results, rows: list[tuple[str, Config]]) -> Plot | None:
         _as_lines(figure, panels, curves, titles)
     else:
         _as_shades(figure, panels, curves)
-    return Plot(figure, [cells[label] for label in runs])
+    left_out = [label for label, cell in cells.items() if cell.runs and label not in runs]
+    return Plot(figure, [cells[label] for label in runs], left_out)
 
 
 def _as_lines(figure: Figure, panels: list[Axes], curves: list[Curves], titles: dict[str, str]) -> None:

@@ -47,6 +47,7 @@ def _accuracy(one: Standing) -> float:
 
 
 def _so_far(rows: list[Standing]) -> Plot | None:
+    left_out = [one.label for one in rows if not all(map(seen_accuracies, one.runs))]
     if not (rows := [one for one in rows if all(map(seen_accuracies, one.runs))]):
         return None
     lines = []
@@ -55,7 +56,7 @@ def _so_far(rows: list[Standing]) -> Plot | None:
         lines.append(Series(one.label + one.mark, range(1, len(means) + 1), means))
     plot = _plot(lines, rows, xlabel="Tasks learnt", ylabel="Accuracy on those tasks (%)")
     plot.figure.axes[0].xaxis.set_major_locator(MaxNLocator(15, integer=True))
-    return plot
+    return replace(plot, left_out=left_out)
 
 
 def _cost_label(one: Standing) -> str:
@@ -76,7 +77,7 @@ def _by_cost(costs: list[tuple[Standing, float | None]], title: str) -> Plot | N
         axes.set_xscale("symlog", linthresh=decade, linscale=0.5)
         axes.set_xlim(0.8 * decade if min(values) else -0.4 * decade, 1.5 * max(values))
     axes.xaxis.set_major_formatter(EngFormatter())
-    return plot
+    return replace(plot, left_out=[one.label for one, cost in costs if cost is None])
 
 
 def _memory_sweeps(results: Results) -> dict[str, dict[int | str, Config]]:

@@ -1,4 +1,5 @@
 import itertools
+import re
 from dataclasses import replace
 from statistics import fmean
 
@@ -41,6 +42,25 @@ def test_no_two_of_twenty_names_overlap_even_at_one_score(saved):
     assert not any(first.overlaps(second) for first, second in itertools.combinations(boxes, 2))
     assert "figure1" not in names
     assert {"Joint (all tasks at once)", "ER"} <= {text.get_text() for text in figure.axes[0].texts}
+
+
+def test_a_figure_names_the_methods_whose_runs_it_cannot_draw():
+    results = filled(lambda run: 50, replace(empty_results(), only=["pmr", "er", "joint"]))
+    costs = ["state_bytes", "rows_forward", "rows_backward"]
+    measured = changed(results, **dict.fromkeys(costs, lambda run: 1)).records
+    records = [
+        old if old.method.name == "pmr" else new for old, new in zip(results.records, measured, strict=True)
+    ]
+    assert {
+        picture.name: names
+        for picture in draw_all(replace(results, records=records), render=False)
+        for names in re.findall(r"Left out, [^:]*: (.*?)\.", picture.caption)
+    } == {
+        "learning-curves": "Joint",
+        "accuracy-so-far": "Joint",
+        "accuracy-by-bytes": "PMR",
+        "accuracy-by-compute": "PMR",
+    }
 
 
 def test_any_method_that_was_swept_has_a_line_over_memory_size(saved):
