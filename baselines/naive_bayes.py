@@ -28,9 +28,10 @@ class NaiveBayes(Strategy, order_free=True):
         self.counts = sparse.csr_array((self.classes, BUCKETS), dtype=np.float32)
 
     def training_step(self, **kwargs: Any) -> None:
-        members = on_host(self.mb_y).numpy() == np.arange(self.classes)[:, None]
-        self.examples += members.sum(1)
-        self.counts += sparse.csr_array(members) @ self._terms(self.mb_x)
+        y, terms = on_host(self.mb_y).numpy().astype(np.int32), self._terms(self.mb_x).tocoo()
+        self.examples += np.bincount(y, minlength=self.classes)
+        # Built from coordinates, its indices are sorted. SciPy adds unsorted ones many times more slowly.
+        self.counts += sparse.csr_array((terms.data, (y[terms.row], terms.col)), self.counts.shape)
 
     def predict(self, x: Tensor) -> Tensor:
         # As with a vocabulary, a term that no training example had says nothing.
