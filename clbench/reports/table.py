@@ -19,6 +19,8 @@ class Entry:
     competes: bool = True
     # Which figure of the paper's row it corresponds to.
     slot: int | None = None
+    # A mean over only some orders, which is not the quantity that the paper reports.
+    lacks_orders: bool = False
 
 
 @dataclass

@@ -99,6 +99,15 @@ def test_an_overall_figure_names_its_orders_unless_it_has_all():
     assert "cover" not in " ".join(every.notes)
 
 
+@pytest.mark.parametrize(("name", "whole"), [("2", "-1.16"), ("8", "-4.78")])
+def test_a_mean_over_some_orders_is_not_subtracted_from_the_papers_over_all(name, whole):
+    results = filled(lambda run: 50 if run.config.method == "maml-cl-all" or run.order == 2 else None)
+    table = build_table(name, results, compare_paper=True)
+    differences = [row.entries[-1].text for row in table.rows if name == "2" or "difference" in row.labels]
+    assert [text for text in differences if text != "–"] == [whole]
+    assert "lacks an order has no difference" in table.notes[-1]
+
+
 def test_a_variant_is_a_row_of_its_own():
     swept = empty_results(overrides={"er.memory_size": ["45", "90"]})
     results = filled(lambda run: run.config.options.get("memory_size") == 90, swept)

@@ -75,6 +75,8 @@ def beside_paper(table: Table, results: Results) -> Table:
     )
     notes = [differences_from_paper(results), *filter(None, [printed.get("note")])]
     notes += [note for note in table.notes if "is a ceiling" not in note]
+    if any(entry.lacks_orders for block in blocks for row in block.rows for entry in row.entries):
+        notes.append("An overall figure that lacks an order has no difference, since the paper's covers all.")
     return Table(table.name, f"{table.title} beside the paper's", table.caption, header, blocks, notes)
 
 
@@ -83,4 +85,6 @@ def _with_source(header: list[str], table: Table) -> list[str]:
 
 
 def _difference(ours: Entry, paper: Entry) -> Entry:
-    return Entry(DASH if ours.value is None else signed(round(ours.value, 2) - float(paper.text.split()[0])))
+    if ours.value is None or ours.lacks_orders:
+        return Entry(DASH)
+    return Entry(signed(round(ours.value, 2) - float(paper.text.split()[0])))

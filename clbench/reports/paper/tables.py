@@ -262,7 +262,8 @@ def _overall(results: Results, configs: Sequence[Config | None], slot: int) -> l
         means = [mean for cell in row if (mean := cell.mean()) is not None]
         text = (mean_and_deviation(means) if means else DASH) + shortfall(row)
         competes = _competes(results, config) and len(means) == len(run_by_any)
-        entries.append(Entry(text, fmean(means) if means else None, competes=competes, slot=slot))
+        value, lacks_orders = fmean(means) if means else None, 0 < len(means) < len(row)
+        entries.append(Entry(text, value, competes=competes, slot=slot, lacks_orders=lacks_orders))
     return entries
 
 
