@@ -9,8 +9,10 @@ from tests.helpers.runs import catalog
 
 
 def published(profile, method="replay"):
-    (path,) = CHECKOUT.glob(f"results/published/maml-cl/{profile}/runs/{method}-o1-s0-*")
-    return Record.model_validate_json(path.read_text())
+    paths = CHECKOUT.glob(f"results/published/maml-cl/{profile}/runs/{method}-o1-s0-*")
+    records = [Record.model_validate_json(path.read_text()) for path in paths]
+    (untuned,) = [record for record in records if not record.tuned]
+    return untuned
 
 
 def retrained(record, environment, points=0, steps=0, loss_factor=1):
