@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from tabulate import tabulate
 
 from clbench.records.record import Record
+from clbench.records.settings import PROFILES
 from clbench.reports.formats import one_line
 
 _COUNTS = ("optimizer_steps", "memory_reads", "memory_peak")
@@ -26,6 +27,7 @@ class Tolerance:
 
 # docs/results.md says how they follow from the measured noise.
 NARROW = Tolerance(0.6, 1.5, 0.005)
+MODERATE = Tolerance(2.4, 10.0, 0.036)
 WIDE = Tolerance(9.0, 15.0, 0.075)
 # Inner steps that move the encoder amplify rounding as far as a bug moves other methods.
 WIDEST = Tolerance(22.0, 43.0, 0.075)
@@ -78,9 +80,7 @@ def compare_runs(old: Record, new: Record | None) -> Finding:
     if new is None:
         return Finding(subject, [], "the run failed")
     before, after = old.result, new.result
-    widened = not (old.identity.config.settings["frozen"] or _rounds_alike(old, new))
-    wide = WIDEST if new.method.adapts_encoder else WIDE
-    allowed = wide if widened else NARROW
+    allowed = _tolerance(old, new)
     measures = [Measure("average", before.average, after.average, allowed.average)]
     measures += [
         Measure(f"acc_{task}", value, after.accuracy[task], allowed.task)
@@ -90,7 +90,18 @@ def compare_runs(old: Record, new: Record | None) -> Finding:
         Measure("mean_loss", before.mean_loss, after.mean_loss, allowed.loss * abs(before.mean_loss))
     )
     measures += [Measure(name, getattr(before, name), getattr(after, name), 0) for name in _COUNTS]
-    return Finding(subject, measures, widened=widened)
+    return Finding(subject, measures, widened=allowed != NARROW)
+
+
+def _tolerance(old: Record, new: Record) -> Tolerance:
+    if _rounds_alike(old, new):
+        return NARROW
+    settings = old.identity.config.settings
+    if not settings["frozen"]:
+        return WIDEST if new.method.adapts_encoder else WIDE
+    # Other rates, and a split's many similar classes, amplify rounding beyond the narrow tolerance.
+    has_shared_rates = all(settings[rate] == PROFILES["quick"][rate] for rate in ("lr", "inner_lr"))
+    return NARROW if has_shared_rates and not new.benchmark.is_split else MODERATE
 
 
 def _rounds_alike(old: Record, new: Record) -> bool:
@@ -115,7 +126,7 @@ def describe_findings(findings: Sequence[Finding], folder: Path) -> str:
     lines += [f"FAILED {finding.subject}: {finding.problem}" for finding in findings if finding.problem]
     if widened := sum(finding.widened for finding in findings):
         lines.append(
-            f"{widened} fine-tuned run(s) got the wide tolerance, which catches gross errors only: "
+            f"{widened} run(s) got a wide tolerance, which catches gross errors only: "
             "they involve a GPU, or another processor or torch than their records'"
         )
     files = sum(finding.is_file for finding in findings)

@@ -1,4 +1,5 @@
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
@@ -8,18 +9,21 @@ from tests.helpers.commands import CHECKOUT
 from tests.helpers.runs import catalog
 
 
-def published(profile, method="replay"):
-    paths = CHECKOUT.glob(f"results/published/maml-cl/{profile}/runs/{method}-o1-s0-*")
+def published(profile, method="replay", benchmark="maml-cl", tuned=False):
+    paths = CHECKOUT.glob(f"results/published/{benchmark}/{profile}/runs/{method}-o1-s0-*")
     records = [Record.model_validate_json(path.read_text()) for path in paths]
-    (untuned,) = [record for record in records if not record.tuned]
-    return untuned
+    (chosen,) = [record for record in records if record.tuned == tuned]
+    return chosen
 
 
 def retrained(record, environment, points=0, steps=0, loss_factor=1):
-    accuracy = {task: value + points for task, value in record.result.accuracy.items()}
+    shifts = points if isinstance(points, list) else [points] * len(record.result.accuracy)
+    tasks = record.result.accuracy.items()
+    accuracy = {task: value + shift for (task, value), shift in zip(tasks, shifts, strict=True)}
     outcome = record.result.model_copy(
         update={
             "accuracy": accuracy,
+            "overall": record.result.average + fmean(shifts),
             "optimizer_steps": record.result.optimizer_steps + steps,
             "mean_loss": record.result.mean_loss * loss_factor,
         }
@@ -41,11 +45,40 @@ def retrained(record, environment, points=0, steps=0, loss_factor=1):
         ("quick", {"instructions": "other"}, False),
     ],
 )
-def test_only_fine_tuning_with_other_rounding_may_shift_by_points(profile, environment, forgiven):
+def test_at_shared_rates_only_fine_tuning_with_other_rounding_may_shift_by_points(
+    profile, environment, forgiven
+):
     old = published(profile)
     finding = compare_runs(old, retrained(old, environment, points=2))
     assert (finding.failure is None) == forgiven
     assert ("wide tolerance" in describe_findings([finding], Path("stored"))) == forgiven
+
+
+@pytest.mark.parametrize(("environment", "forgiven"), [({"cpu": "other"}, True), ({}, False)])
+@pytest.mark.parametrize(
+    ("benchmark", "method"), [("banking77", "klda"), ("maml-cl", "replay")], ids=["a split", "another rate"]
+)
+def test_some_frozen_runs_may_shift_on_another_processor_only(benchmark, method, environment, forgiven):
+    old = published("quick", method, benchmark, tuned=True)
+    finding = compare_runs(old, retrained(old, environment, points=2))
+    assert (finding.failure is None) == forgiven
+    assert ("wide tolerance" in describe_findings([finding], Path("stored"))) == forgiven
+
+
+@pytest.mark.parametrize(
+    ("change", "figures"),
+    [
+        # The largest shifts measured between two processors: 6.82 on a task, and 1.59 on average.
+        ({"points": [6.82, 4.31, 0, 0, 0, 0, 0], "loss_factor": 1.012}, []),
+        ({"points": -3}, ["average"]),
+        ({"points": [0, -11, 0, 0, 0, 0, 0]}, ["acc_task2"]),
+        ({"loss_factor": 1.05}, ["mean_loss"]),
+    ],
+)
+def test_the_moderate_tolerance_admits_the_measured_noise_and_still_fails(change, figures):
+    old = published("quick", "der*", "banking77", tuned=True)
+    finding = compare_runs(old, retrained(old, {"cpu": "other"}, **change))
+    assert [measure.name for measure in finding.measures if measure.drifted] == figures
 
 
 def test_one_gpu_is_not_expected_to_repeat_itself():
