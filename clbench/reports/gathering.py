@@ -93,8 +93,8 @@ def published_results(
         records=shown,
         orders=list(range(1, len(current.orders) + 1)),
         seeds=seeds,
-        # The best three of more than five would flatter more than the paper's rule does.
-        all_seeds=len(seeds) > PROTOCOL_SEEDS,
+        # The paper's rule is the best three of five. It flatters more with ten, and drops none of three.
+        all_seeds=len(seeds) != PROTOCOL_SEEDS,
         usual_seeds=seeds,
         is_published=True,
     )
