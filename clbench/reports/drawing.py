@@ -13,6 +13,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from PIL import Image
 
 from clbench.reports.captions import provenance
 from clbench.reports.results import Cell, Results
@@ -22,6 +23,7 @@ from clbench.reports.table import shortfall
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "----")
 _MARKERS, _DASHES = "os^Dv*P", ("-", "--", ":", "-.")
+_DPI = 110
 _STYLE: Any = {
     "font.size": 9,
     "text.parse_math": False,
@@ -102,9 +104,17 @@ def rendered(picture: Picture, figure: Figure) -> Picture:
     caption = textwrap.fill(picture.caption, int(figure.get_figwidth() * 19))
     figure.supxlabel(caption, fontsize=6.5, color="0.25")
     png, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", dpi=110, metadata={"Software": None})
+    figure.savefig(png, format="png", dpi=_DPI)
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return replace(picture, png=png.getvalue(), pdf=pdf.getvalue())
+    return replace(picture, png=_with_palette(png), pdf=pdf.getvalue())
+
+
+def _with_palette(png: io.BytesIO) -> bytes:
+    """A plot looks the same in 256 colours, at a third of the size."""
+    smaller = io.BytesIO()
+    palette = Image.open(png).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    palette.save(smaller, "png", optimize=True, dpi=(_DPI, _DPI))
+    return smaller.getvalue()
 
 
 def new_panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:

@@ -82,6 +82,7 @@ def in_project(project, empty_folder, monkeypatch):
     monkeypatch.chdir(folder)
     # Pictures take seconds, and the project has drawn one.
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+    monkeypatch.setattr("clbench.reports.drawing._with_palette", lambda _: b"")
 
 
 def test_the_search_finds_a_planted_optimum_past_diverged_trials(project):
@@ -148,6 +149,8 @@ def test_tuned_runs_are_published_with_their_trials_and_can_be_checked():
     assert (published / "tuned.toml").read_text() == (FOLDER / "tuned.toml").read_text()
     assert len(record_files("results/published")) == 4
     assert (published / "report-tuned.html").exists() and not (published / "report.html").exists()
+    # One seed has no best three, so each table is there once.
+    assert [path.name for path in published.glob("table1*.md")] == ["table1-all-seeds-tuned.md"]
     assert not any(stale_files(Path("results/published")).values())
     assert call(f"tables leaderboard {OWN} --orders 1 --tuned --results results/published").stdout == before
     assert "Checked 2 run(s)" in call(f"check {OWN} --tuned --methods planted --update --jobs 1").stdout

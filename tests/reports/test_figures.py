@@ -16,6 +16,7 @@ from tests.helpers.records import changed, empty_results, filled, split_results
 def saved(monkeypatch):
     figures = {}
     monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.setdefault(figure))
+    monkeypatch.setattr("clbench.reports.drawing._with_palette", lambda _: b"")
     return figures
 
 

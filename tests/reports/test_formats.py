@@ -7,11 +7,14 @@ import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from PIL import Image
 
+from clbench.reports.drawing import Picture, Series, labelled_lines, rendered
 from clbench.reports.formats import latex_text, one_line, to_csv, to_latex, to_markdown
 from clbench.reports.report import build_report
 from clbench.reports.table import Block, Entry, Row, Table
@@ -110,6 +113,17 @@ def test_the_report_has_every_figure_as_png_and_pdf(report):
     for name in ("figure1", "figure2", "figure3", "learning-curves", "memory-size"):
         assert (files[f"{name}.png"][:4], files[f"{name}.pdf"][:4]) == (b"\x89PNG", b"%PDF")
         assert f"({name}.png)" in files["report.md"].decode()
+
+
+def test_a_png_is_small_and_keeps_the_colours_of_its_figure():
+    figure, _ = labelled_lines([Series(f"m{slope}", [0, 1, 2], [0, slope, 3]) for slope in range(24)])
+    # The layout would move a little at each drawing.
+    figure.set_layout_engine("none")
+    png, full = rendered(Picture("lines", "Lines", "A caption."), figure).png, io.BytesIO()
+    figure.savefig(full, format="png", dpi=110)
+    ours, exact = (np.array(Image.open(file).convert("RGB"), int) for file in (io.BytesIO(png), full))
+    assert np.abs(ours - exact).max() <= 24
+    assert len(png) < len(full.getvalue()) / 2
 
 
 @pytest.mark.parametrize("runs", [0, 1])
