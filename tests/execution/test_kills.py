@@ -22,9 +22,10 @@ def test_a_sweep_killed_at_20_random_moments_ends_like_an_undisturbed_one():
     clbench(f"{SWEEP} --results undisturbed")
     for _ in range(20):
         before = written()
-        sweep = start(SWEEP, CLBENCH_CHECKPOINT_SECONDS="0")
-        # Most kills wait for training to begin, since starting up takes longer than these runs.
-        if chance.random() < 0.8:
+        # Most kills wait for training to begin. The others hit a real process that is still starting up.
+        waits = chance.random() < 0.8
+        sweep = start(SWEEP, warm=waits, CLBENCH_CHECKPOINT_SECONDS="0")
+        if waits:
             wait_until(lambda before=before: written() != before)
         time.sleep(chance.uniform(0, 0.6))
         assert sweep.poll() is None
@@ -35,7 +36,7 @@ def test_a_sweep_killed_at_20_random_moments_ends_like_an_undisturbed_one():
             time.sleep(0.3)
         number = chance.choice([signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
         (os.kill if target == "parent" else os.killpg)(sweep.pid, number)
-        sweep.wait(60)
+        assert sweep.wait(60) is not None
         wait_until(lambda sweep=sweep: not group_members(sweep.pid), 60)
     clbench(SWEEP)
     assert "resumes from its checkpoint" in Path("output.log").read_text()

@@ -10,7 +10,7 @@ import textwrap
 import time
 from pathlib import Path
 
-from tests.helpers.warm_start import run_warm
+from tests.helpers.warm_start import run_warm, start_warm
 
 CHECKOUT = Path(__file__).parents[2]
 CLBENCH = [sys.executable, "-m", "clbench"]
@@ -49,9 +49,12 @@ def copy_package(monkeypatch):
     return package
 
 
-def start(command, **environment):
+def start(command, warm=False, **environment):
     """In a process group of its own, with its output in a file."""
-    with Path("output.log").open("a") as log:
+    path = Path("output.log")
+    if warm:
+        return start_warm(command.split(), path, os.environ | environment)
+    with path.open("a") as log:
         return subprocess.Popen(
             [*CLBENCH, *command.split()],
             stdout=log,

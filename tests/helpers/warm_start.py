@@ -1,15 +1,17 @@
 """Running a command without waiting ten seconds for its worker to import torch.
 
 The command and its workers are forks of a server that has imported what a worker would. Everything after
-that is the product's own code. Tests that kill, install or change the environment start real processes.
+that is the product's own code. Tests of starting up, installing or the environment start real processes.
 """
 
+import math
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -27,13 +29,20 @@ _PROCESSES.set_forkserver_preload(
 def run_warm(arguments):
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, name) for name in ("stdout", "stderr")]
-        process = _PROCESSES.Process(target=_command, args=(arguments, Path.cwd(), dict(os.environ), outputs))
-        process.start()
-        process.join(900)
+        process = _Forked(_PROCESSES, _command, arguments, Path.cwd(), dict(os.environ), outputs)
+        process.wait(900)
         process.kill()
-        return subprocess.CompletedProcess(
-            arguments, process.exitcode, *(path.read_text() for path in outputs)
-        )
+        return subprocess.CompletedProcess(arguments, process.poll(), *(path.read_text() for path in outputs))
+
+
+def start_warm(arguments, log, environment):
+    """In a process group of its own, once it has begun."""
+    return _Forked(_PROCESSES, _command_in_own_group, arguments, Path.cwd(), environment, [log, log])
+
+
+def _command_in_own_group(*arguments):
+    os.setsid()
+    _command(*arguments)
 
 
 def _command(arguments, folder, environment, outputs):
@@ -45,30 +54,42 @@ def _command(arguments, folder, environment, outputs):
     os.environ.update(environment)
     for number, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
-    pool.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": _ForkedWorker})
+    pool.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": _fork_worker})
     sys.argv = ["clbench", *arguments]
     main()
 
 
-class _ForkedWorker:
-    """As much of Popen as the pool uses."""
+class _Forked:
+    """As much of Popen as the pool and the tests use."""
 
-    def __init__(self, command, pass_fds, env, **_):
-        self._process = multiprocessing.get_context("fork").Process(target=_work, args=(pass_fds, env))
+    def __init__(self, context, target, *arguments):
+        self._process = context.Process(target=target, args=arguments)
         self._process.start()
-        self.kill = self._process.kill
+        self.pid, self.kill = self._process.pid, self._process.kill
 
     def poll(self):
         return self._process.exitcode
 
-    def wait(self, timeout=None):
-        self._process.join(timeout)
-        return self._process.exitcode
+    def wait(self, timeout=math.inf):
+        # Not join, which relies on a pipe that a worker closes.
+        deadline = time.monotonic() + timeout
+        while self.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.005)
+        return self.poll()
+
+
+def _fork_worker(command, pass_fds, env, **_):
+    return _Forked(multiprocessing.get_context("fork"), _work, pass_fds, env)
 
 
 def _work(handles, environment):
     from clbench.execution.worker import main
 
+    # A worker that kept its parent's end of the lifeline would never see the parent die.
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for path in list(Path("/dev/fd").iterdir()):
+        if int(path.name) not in handles and path.is_fifo():
+            os.dup2(nothing, int(path.name))
     os.environ.update(environment)
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
