@@ -16,6 +16,11 @@ settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
 
 
+def pytest_collection_modifyitems(items):
+    # A file runs on one process, and this slow one would otherwise end the suite alone.
+    items.sort(key=lambda item: item.path.name != "test_resume.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
