@@ -39,6 +39,14 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def same_random_numbers():
+    """Otherwise a test's draws depend on which tests its process ran before."""
+    from clbench.training.seeding import seed_globals
+
+    seed_globals(0)
+
+
 @pytest.fixture(scope="session")
 def toy_encoder(tmp_path_factory):
     """A folder with a random two-layer BERT, whose tokens are letters."""

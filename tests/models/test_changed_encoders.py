@@ -102,6 +102,8 @@ def test_the_fast_path_serves_plain_lora_alone_and_gives_pefts_gradients(name, t
     with_lora(encoder, **{"wrapped": True} | options)
     if afterwards:
         afterwards(encoder)
+    # In float32, random adapters on every layer round even PEFT's own gradient by more than 1e-4.
+    encoder.double()
     slow = GenericEncoder.forward
     monkeypatch.setattr(GenericEncoder, "forward", lambda *given: slow_passes.append(1) or slow(*given))
     trained = [weight for weight in encoder.parameters() if weight.requires_grad]
@@ -113,9 +115,9 @@ def test_the_fast_path_serves_plain_lora_alone_and_gives_pefts_gradients(name, t
         for one in (ours, theirs)
     ]
     with torch.no_grad():
-        assert relative_error(encoder(rows), theirs) < 1e-5
-    assert relative_error(ours, theirs) < 1e-5
-    assert relative_error(*gradients) < 1e-4
+        assert relative_error(encoder(rows), theirs) < 1e-10
+    assert relative_error(ours, theirs) < 1e-10
+    assert relative_error(*gradients) < 1e-10
     assert is_fast == (not slow_passes)
 
 
