@@ -32,7 +32,8 @@ def test_a_planted_bug_is_caught(method, file, right, wrong, monkeypatch):
     planted = copy_package(monkeypatch) / file
     assert right in planted.read_text()
     planted.write_text(planted.read_text().replace(right, wrong))
-    done = clbench("check --against stored --junit out.xml", status=1)
+    # The longer runs would need more features, and computing those takes most of this test's time.
+    done = clbench("check --against stored --set train_size=2000 --junit out.xml", status=1)
     assert "DRIFT" in done.stdout
     assert "expected" in ElementTree.parse("out.xml").find("testcase/failure").get("message")
 
