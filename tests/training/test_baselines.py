@@ -51,7 +51,6 @@ def test_selection_by_hand(rule, kept):
 
 
 def test_random_selection_draws_anew_within_each_class():
-    torch.manual_seed(0)
     draws = torch.stack([select(POINTS, CLASSES, PROTOTYPES, 2, "random") for _ in range(40)])
     assert draws[:, :2].unique().tolist() == [0, 2, 4, 6]
     assert draws[:, 2:].unique().tolist() == [1, 3, 5]

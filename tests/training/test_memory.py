@@ -13,7 +13,6 @@ def offer(memory, rows, **options):
 
 
 def test_the_reservoir_keeps_every_row_equally_often():
-    torch.manual_seed(0)
     shares = torch.cat([offer(Memory(5, 1, CPU), 20) for _ in range(2000)]).bincount() / 2000
     assert (shares - 5 / 20).abs().max() < 0.035
 
