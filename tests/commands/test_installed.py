@@ -62,7 +62,9 @@ def test_the_page_on_adding_a_method_works_from_a_wheel(sources, tmp_path_factor
 
 
 def test_it_installs_from_a_git_url(sources, tmp_path_factory, monkeypatch):
-    install(f"git+{sources.as_uri()}", tmp_path_factory.mktemp("site"), monkeypatch)
-    clbench(f"run {SMALL_DEMO} --methods maml-cl-all --orders 1 --seeds 0")
+    site = tmp_path_factory.mktemp("site")
+    install(f"git+{sources.as_uri()}", site, monkeypatch)
+    # In real processes, so that a worker has to find the installed package itself.
+    clbench(f"run {SMALL_DEMO} --methods maml-cl-all --orders 1 --seeds 0", PYTHONPATH=str(site))
     page = Path(clbench(f"report {SMALL_DEMO}").stdout.strip()).read_text()
     assert "1 finished run(s)" in page

@@ -28,7 +28,7 @@ def clbench(command, *more, status=0, **environment):
         # A second worker would take longer to start than these runs take to train.
         more = (*more, "--jobs", 1)
     arguments = [*command.split(), *map(str, more)]
-    if environment or "PYTHONPATH" in os.environ or "slurm" in arguments:
+    if environment or "slurm" in arguments:
         done = subprocess.run(
             [*CLBENCH, *arguments], capture_output=True, text=True, env=os.environ | environment, timeout=900
         )

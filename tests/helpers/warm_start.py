@@ -1,7 +1,7 @@
 """Running a command without waiting ten seconds for its worker to import torch.
 
 The command and its workers are forks of a server that has imported what a worker would. Everything after
-that is the product's own code. Tests of starting up, installing or the environment start real processes.
+that is the product's own code. A test starts real processes by giving its command an environment.
 """
 
 import math
@@ -46,12 +46,17 @@ def _command_in_own_group(*arguments):
 
 
 def _command(arguments, folder, environment, outputs):
-    from clbench.cli import main
-    from clbench.execution import pool
-
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    if "PYTHONPATH" in environment:
+        # It may hold another clbench, so only the libraries stay imported.
+        sys.path[:0] = environment["PYTHONPATH"].split(os.pathsep)
+        for name in [name for name in sys.modules if name.partition(".")[0] == "clbench"]:
+            del sys.modules[name]
+    from clbench.cli import main
+    from clbench.execution import pool
+
     for number, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
     pool.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": _fork_worker})
