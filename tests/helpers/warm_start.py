@@ -12,24 +12,31 @@ import subprocess
 import sys
 import tempfile
 import time
+from multiprocessing import forkserver
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
-_PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(
-    [
-        "clbench.cli",
-        "clbench.execution.execute",
-        "clbench.discovery.describe",
-        "clbench.models.encoders",
-    ]
-)
+_PRELOADED = [
+    "clbench.cli",
+    "clbench.execution.execute",
+    "clbench.discovery.describe",
+    "clbench.models.encoders",
+]
+
+
+def _server():
+    forkserver.set_forkserver_preload(_PRELOADED)
+    # The first test to need the server must not hand its own clbench to all later ones.
+    with mock.patch.dict(os.environ, PYTHONPATH=""):
+        forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
 
 
 def run_warm(arguments):
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, name) for name in ("stdout", "stderr")]
-        process = _Forked(_PROCESSES, _command, arguments, Path.cwd(), dict(os.environ), outputs)
+        process = _Forked(_server(), _command, arguments, Path.cwd(), dict(os.environ), outputs)
         process.wait(900)
         process.kill()
         return subprocess.CompletedProcess(arguments, process.poll(), *(path.read_text() for path in outputs))
@@ -37,7 +44,7 @@ def run_warm(arguments):
 
 def start_warm(arguments, log, environment):
     """In a process group of its own, once it has begun."""
-    return _Forked(_PROCESSES, _command_in_own_group, arguments, Path.cwd(), environment, [log, log])
+    return _Forked(_server(), _command_in_own_group, arguments, Path.cwd(), environment, [log, log])
 
 
 def _command_in_own_group(*arguments):
