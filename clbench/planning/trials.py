@@ -54,7 +54,18 @@ class Trials:
         if not (trials := self.scored()) or not (best := best_trial(trials)):
             return None
         tuned_on = conditions(self.experiment, self.method, self.orders, self.seeds)
-        return Search(winner=best.settings, trials=trials, tuned_on=tuned_on)
+        further = self._further_trials()
+        return Search(winner=best.settings, trials=trials, further_trials=further, tuned_on=tuned_on)
+
+    def _further_trials(self) -> int:
+        """On any code of the method: what they showed can still have guided this search."""
+        defaults = self.configs()[0].values
+        tried = {
+            show({key: record.identity.config.values.get(key, defaults[key]) for key in self.space})
+            for record in self.experiment.records
+            if (record.method.name, record.identity.split) == (self.method.name, "validation")
+        }
+        return len(tried - {show({key: one.values[key] for key in self.space}) for one in self.configs()})
 
     def _runs(self, config: Config) -> list[Planned]:
         return [Planned(config, order, seed) for seed in self.seeds for order in self.orders]

@@ -59,6 +59,8 @@ class Search(_Part):
     winner: Values
     tuned_on: Conditions
     trials: list[Trial] = Field(min_length=1)
+    # Other values of the searched settings that had validation runs, as from an earlier range.
+    further_trials: int = Field(0, ge=0)
 
     @property
     def is_edited(self) -> bool:
@@ -98,6 +100,7 @@ def add_searches(folder: Path, searches: Mapping[str, Search]) -> Tuning:
         name: {
             "winner": _inline(search.winner),
             "trials": _one_a_line(search.trials),
+            **search.model_dump(include={"further_trials"}, exclude_defaults=True),
             "tuned_on": search.tuned_on.model_dump(exclude_defaults=True),
         }
         for name, search in tuning.methods.items()

@@ -28,10 +28,12 @@ def budgets(searches: Mapping[str, Search]) -> dict[str, list[str]]:
 
 
 def budget_sentence(searches: Mapping[str, Search]) -> str:
+    further = [f"{name} ({one.further_trials})" for name, one in searches.items() if one.further_trials]
+    caveat = f" Further trials outside this budget: {', '.join(further)}." if further else ""
     if len(groups := budgets(searches)) < 2:
-        return f"Tuned with {next(iter(groups), 'no trials')}."
+        return f"Tuned with {next(iter(groups), 'no trials')}.{caveat}"
     parts = [f"{budget} ({', '.join(names)})" for budget, names in groups.items()]
-    return f"Tuned with unequal budgets: {'; '.join(parts)}."
+    return f"Tuned with unequal budgets: {'; '.join(parts)}.{caveat}"
 
 
 def summarise_searches(searches: Mapping[str, Search]) -> str:
