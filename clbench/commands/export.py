@@ -61,12 +61,23 @@ def export_rows(request: Request, validation: bool, failed: bool, outdated: bool
             *map(pair[1].get, keys),
         )
     )
+    if found is not None:
+        _note_unverified([method for method, row in placed if row["status"] == "finished"], found)
     stored = [row for _, row in placed]
     wanted = {"finished": True, "failed": failed, "outdated": outdated}
     rows = [row for row in stored if wanted[row["status"]]]
     for status, count in Counter(row["status"] for row in stored if not wanted[row["status"]]).items():
         say(f"{count:,} {status} run(s) are left out; --{status} adds them.")
     return rows
+
+
+def _note_unverified(methods: list[MethodFacts], found: Mapping[str, MethodFacts]) -> None:
+    for name, is_extra in sorted({(method.name, method.is_extra) for method in methods}):
+        # An extra built-in of the same name is not the user's file.
+        if name not in found or (found[name].is_extra and not is_extra):
+            say(
+                f"The file of {name} was not found or did not load, so its latest runs are given as they are."
+            )
 
 
 def _store_rows(

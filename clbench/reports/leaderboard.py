@@ -8,7 +8,7 @@ from clbench.reports.captions import BYTES, method_notes, provenance
 from clbench.reports.derived import accuracy_matrix, forgetting_of, incremental_accuracy
 from clbench.reports.intervals import ALPHA, difference_p_value, holm
 from clbench.reports.results import Results
-from clbench.reports.standings import Standing, standings
+from clbench.reports.standings import Standing, orders_and_seeds, standings
 from clbench.reports.statistics_tables import interval_text
 from clbench.reports.table import DASH, Block, Entry, Row, Table
 
@@ -18,9 +18,9 @@ _COSTS = ["Bytes", "Forward", "Backward"]
 
 def leaderboard(results: Results) -> Table:
     everyone = standings(results)
+    orders, seeds = orders_and_seeds(results, everyone)
     # Orders differ in difficulty, so a row that lacks one cannot be ranked.
-    covered = {order for one in everyone for order in one.orders}
-    ranked = [one for one in everyone if one.runs and one.orders == covered and one.runs[0].method.competes]
+    ranked = [one for one in everyone if one.orders == set(orders) and one.runs[0].method.competes]
     ties = _ties(ranked)
     others = [one for one in everyone if one.config.key not in ties]
     blocks = [
@@ -29,8 +29,8 @@ def leaderboard(results: Results) -> Table:
         if group
     ]
     caption = (
-        f"Final accuracy (%) and costs, over order(s) {number_list(results.orders)} and "
-        f"all {len(results.seeds)} seed(s), with no selection. {provenance(results)}"
+        f"Final accuracy (%) and costs, over order(s) {number_list(orders)} and "
+        f"all {len(seeds)} seed(s), with no selection. {provenance(results)}"
     )
     if results.grid.tuning is None:
         caption += " No method is tuned."

@@ -14,14 +14,15 @@ from clbench.reports.captions import BYTES
 from clbench.reports.derived import seen_accuracies
 from clbench.reports.drawing import Plan, Plot, Series, labelled_lines
 from clbench.reports.results import Results
-from clbench.reports.standings import Standing, standing_of, standings
+from clbench.reports.standings import Standing, orders_and_seeds, standing_of, standings
 
 _ACCURACY = "Final accuracy (%)"
 
 
 def leaderboard_figures(results: Results) -> Iterator[Plan]:
     rows = [one for one in standings(results) if one.runs]
-    mean = f"Mean of order(s) {number_list(results.orders)} and all seeds."
+    orders, _ = orders_and_seeds(results, rows)
+    mean = f"Mean of order(s) {number_list(orders)} and all seeds."
     yield Plan("accuracy-so-far", "Accuracy on the tasks seen so far", mean, _so_far(rows))
     stored = [(one, one.costs[0]) for one in rows]
     what = f"{mean} {BYTES}"

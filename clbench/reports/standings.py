@@ -78,3 +78,10 @@ def standings(results: Results) -> list[Standing]:
         or (config.method in results.unasked and config in results.grid.asked(results.methods[config.method]))
     ]
     return sorted(found, key=lambda one: -round(mean.value, 9) if (mean := one.accuracy) else 1)
+
+
+def orders_and_seeds(results: Results, rows: list[Standing]) -> tuple[list[int], list[int]]:
+    """Those that have runs, for a caption. With no runs at all, those that were asked for."""
+    places = [place for one in rows for place in one.scores]
+    orders, seeds = sorted({order for order, _ in places}), sorted({seed for _, seed in places})
+    return orders or results.orders, seeds or results.seeds

@@ -112,6 +112,30 @@ def test_trials_are_kept_and_another_budget_is_pointed_out():
     assert "unequal budgets" in call(f"tables leaderboard {RUNS} --tuned").stdout
 
 
+def test_trials_of_an_earlier_range_are_pointed_out(project):
+    assert "Further trials" not in project[2].stdout
+    # The new trials are 3, 100, 1000, 10, 31.6, 3160, 316 and 3.16, so four of the old ones are left over.
+    write("methods/search.toml", "[planted]\nknob = { low = 1, high = 1e4 }")
+    caveat = "Further trials outside this budget: planted (4)."
+    assert caveat in call(f"{TUNE} 8").stdout
+    assert caveat in call(f"tables leaderboard {RUNS} --tuned").stdout
+
+
+def test_a_caption_names_the_orders_and_seeds_that_have_runs():
+    board = call(f"tables leaderboard {OWN} --tuned").stdout
+    assert "over order(s) 1 and all 2 seed(s)" in board
+    assert "[2/10]" in board
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_text("def broken(")])
+def test_the_export_says_when_it_cannot_tell_whether_runs_are_current(lose):
+    assert "as they are" not in call("export --tuned").stderr
+    lose(Path("methods/planted.py"))
+    done = call("export --tuned")
+    assert done.stdout.count("planted") == 2
+    assert re.findall(r"The file of (\S+) was not found or did not load", done.stderr) == ["planted"]
+
+
 def test_a_winner_at_the_edge_is_pointed_out(project):
     assert "the winner of planted" not in project[2].stderr
     # Its trials are the first two of the wider range, and the defaults win.
