@@ -13,7 +13,7 @@ from clbench.discovery.groups import table_position
 from clbench.execution.pool import Pool
 from clbench.execution.sweep import describer, open_sweep
 from clbench.models.weights import find_weights, public_name
-from clbench.planning.current import current_by_manifest
+from clbench.planning.current import current_by_manifest, in_sight
 from clbench.planning.grid import Grid, own_names, show
 from clbench.planning.request import DEFAULT_BENCHMARK, Request, profile_name
 from clbench.planning.winners import tuning_of
@@ -72,12 +72,8 @@ def export_rows(request: Request, validation: bool, failed: bool, outdated: bool
 
 
 def _note_unverified(methods: list[MethodFacts], found: Mapping[str, MethodFacts]) -> None:
-    for name, is_extra in sorted({(method.name, method.is_extra) for method in methods}):
-        # An extra built-in of the same name is not the user's file.
-        if name not in found or (found[name].is_extra and not is_extra):
-            say(
-                f"The file of {name} was not found or did not load, so its latest runs are given as they are."
-            )
+    for name in sorted({method.name for method in methods} - in_sight(found, methods).keys()):
+        say(f"The file of {name} was not found or did not load, so its latest runs are given as they are.")
 
 
 def _store_rows(

@@ -1,6 +1,6 @@
 """Deciding which stored records are current."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from clbench.discovery.groups import in_table_order
@@ -38,12 +38,17 @@ class Current:
         )
 
 
+def in_sight(found: Mapping[str, MethodFacts], recorded: Iterable[MethodFacts]) -> dict[str, MethodFacts]:
+    """An extra built-in never takes the name of a user's method."""
+    own = {method.name for method in recorded if not method.is_extra}
+    return {name: method for name, method in found.items() if not (method.is_extra and name in own)}
+
+
 def with_recorded(found: Mapping[str, MethodFacts], records: list[Record]) -> dict[str, MethodFacts]:
     """A method whose file is not in sight is known by its newest record."""
     own = {record.method.name: record.method for record in records if not record.method.is_extra}
-    # An extra built-in never takes the name of a user's method.
-    in_sight = {name: method for name, method in found.items() if not (method.is_extra and name in own)}
-    return in_table_order({record.method.name: record.method for record in records} | own | in_sight)
+    recorded = {record.method.name: record.method for record in records} | own
+    return in_table_order(recorded | in_sight(found, own.values()))
 
 
 def current_in(experiment: Experiment) -> Current:
