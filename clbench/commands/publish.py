@@ -11,11 +11,11 @@ from clbench.planning.request import Request
 from clbench.records.record import Record
 from clbench.records.store import PUBLISHED_MARKER, Store, is_published
 from clbench.records.tuning import add_searches, stored_tuning
-from clbench.reports.formats import markdown_grid
 from clbench.reports.gathering import published_results
 from clbench.reports.report import Report, build_report, comparable_text, write_report
-from clbench.reports.table import Table
 from clbench.reports.table_names import TABLE_NAMES
+from clbench.reports.tables.formats import markdown_grid
+from clbench.reports.tables.table import Table
 from clbench.support.console import say
 from clbench.support.errors import InputError
 from clbench.support.files import write_text

@@ -11,11 +11,11 @@ from clbench.execution.sweep import Execution, open_sweep
 from clbench.planning.experiment import Experiment
 from clbench.planning.request import DEFAULT_SEEDS, Request, parse_seeds
 from clbench.records.store import is_published
-from clbench.reports.formats import FORMATS
 from clbench.reports.gathering import explain_gaps, results_of
 from clbench.reports.results import Results
-from clbench.reports.table import Table, planned_runs
 from clbench.reports.table_names import build_table, parse_table_names, table_files
+from clbench.reports.tables.formats import FORMATS
+from clbench.reports.tables.table import Table, planned_runs
 from clbench.support.console import say, warn
 from clbench.support.errors import InputError, unknown
 from clbench.support.files import safe_name, write_text

@@ -68,7 +68,7 @@ def _plan(experiment: Experiment, count: int, orders: list[int], seeds: list[int
 
 
 def _write(experiment: Experiment, searches: dict[str, Search]) -> None:
-    from clbench.reports.tuning_figure import draw_tuning
+    from clbench.reports.figures.tuning import draw_tuning
 
     folder = experiment.store.folder
     every = add_searches(folder, searches).methods

@@ -1,1 +1,1 @@
-"""Sources, cleaning and sampling: a benchmark file becomes tasks. Never imports torch."""
+"""A benchmark file becomes tasks and their samples. Never imports torch."""

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from clbench.data.rows import label_key
+from clbench.data.readers.rows import label_key
 from clbench.data.task_spec import SplitSpec
 from clbench.support.errors import InputError, unknown
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from clbench.data.class_splits import Assignment, assignments
 from clbench.data.cleaning import clean
 from clbench.data.label_spaces import Scans, head_classes
-from clbench.data.local_files import shared_file
+from clbench.data.readers.scan import LabelRules, Scan, check_is_label_column, lone_examples, scan
 from clbench.data.sampling import Rows
-from clbench.data.scan import LabelRules, Scan, check_is_label_column, lone_examples, scan
 from clbench.data.selection import SAMPLE_KEYS, Selection, held_out_for_test, select
-from clbench.data.sources import is_published_file, needs_download, open_source
+from clbench.data.sources.choosing import is_published_file, needs_download, open_source
+from clbench.data.sources.local_files import shared_file
 from clbench.data.spec import Benchmark
 from clbench.data.task_spec import Split, TaskSpec
 from clbench.records.settings import Settings

@@ -2,7 +2,7 @@
 
 import itertools
 
-from clbench.data.scan import Scan, class_order
+from clbench.data.readers.scan import Scan, class_order
 from clbench.data.task_spec import Split, TaskSpec
 from clbench.support.errors import InputError
 

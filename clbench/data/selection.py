@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from clbench.data.readers.scan import Scan
 from clbench.data.sampling import Rows, Sampler
-from clbench.data.scan import Scan
 from clbench.data.spec import Benchmark
 from clbench.data.task_spec import Split, TaskSpec
 from clbench.records.settings import Settings

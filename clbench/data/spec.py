@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
 from clbench.data.class_splits import DEFAULT_ORDERS, order_count
-from clbench.data.notes import Notes
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.text_files import open_text
 from clbench.data.task_spec import Name, Section, SplitSpec, TaskSpec
-from clbench.data.text_files import open_text
 from clbench.support.console import warn
 from clbench.support.errors import InputError, first_problem, unknown
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from clbench.data.rows import Column, fold
+from clbench.data.readers.rows import Column, fold
 from clbench.support.errors import unknown
 
 Split = Literal["train", "validation", "test"]

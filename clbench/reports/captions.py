@@ -1,13 +1,14 @@
 """The words that say where a figure comes from."""
 
+from collections.abc import Iterable
+
 from clbench.planning.grid import show
+from clbench.records.identity import Planned
 from clbench.records.settings import VARIANT_KEYS
 from clbench.records.tuning import without_none
 from clbench.reports.budgets import budget_sentence
 from clbench.reports.derived import machine_of
-from clbench.reports.paper.protocol import BEST_RUNS
-from clbench.reports.results import Results
-from clbench.reports.table import Table
+from clbench.reports.results import BEST_RUNS, Results
 
 BYTES = (
     "Bytes are the most held beyond the model and its optimiser; "
@@ -107,9 +108,9 @@ def orders_note(results: Results) -> str:
     return f"Order {'; '.join(orders)}."
 
 
-def machine_notes(results: Results, table: Table) -> list[str]:
+def machine_notes(results: Results, planned: Iterable[Planned]) -> list[str]:
     """Fine-tuning amplifies differences in rounding, which a frozen encoder's runs hardly feel."""
-    runs = results.stored(run for row in table.rows for run in row.planned)
+    runs = results.stored(planned)
     machines = sorted({machine for run in runs if (machine := machine_of(run))})
     if results.grid.experiment["frozen"] or len(machines) < 2:
         return []

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from clbench.records.record import Record
-from clbench.reports.intervals import forgetting
+from clbench.reports.statistics import forgetting
 
 
 def accuracy_matrix(run: Record) -> list[list[float]] | None:

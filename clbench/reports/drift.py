@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from clbench.records.record import Record
 from clbench.records.settings import PROFILES
-from clbench.reports.formats import one_line
+from clbench.reports.tables.formats import one_line
 
 _COUNTS = ("optimizer_steps", "memory_reads", "memory_peak")
 # The parts of a record's environment that decide how sums are rounded.

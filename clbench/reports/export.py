@@ -7,7 +7,7 @@ from typing import Any
 from clbench.records.record import Record
 from clbench.records.settings import Settings
 from clbench.reports.derived import forgetting_of, incremental_accuracy, machine_of, seen_accuracies
-from clbench.reports.formats import csv_text
+from clbench.reports.tables.formats import csv_text
 
 _LEADING = (
     "run_id",

@@ -11,8 +11,8 @@ from clbench.records.identity import Planned
 from clbench.records.record import Record
 from clbench.records.store import Store, is_published
 from clbench.records.tuning import Tuning
-from clbench.reports.paper.protocol import PROTOCOL_SEEDS
-from clbench.reports.results import Results
+from clbench.reports.paper.protocol import ablations
+from clbench.reports.results import PROTOCOL_SEEDS, Results
 from clbench.support.console import say
 from clbench.support.errors import InputError
 
@@ -52,6 +52,7 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | 
             orders=[],
             seeds=[],
             unasked=frozenset(unasked),
+            ablations=ablations(experiment.grid, known),
             unverified=[name for name in current.methods if name not in experiment.catalog.methods],
         )
         only = [method.name for method in chosen] if is_narrowed else None
@@ -97,6 +98,7 @@ def published_results(
         all_seeds=len(seeds) != PROTOCOL_SEEDS,
         usual_seeds=seeds,
         is_published=True,
+        ablations=ablations(grid, current.methods),
     )
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import jinja2
 
 from clbench.reports.captions import provenance
-from clbench.reports.drawing import Picture
-from clbench.reports.figures import draw_all
-from clbench.reports.formats import FORMATS, markdown_text, to_markdown
+from clbench.reports.figure_list import draw_all
+from clbench.reports.figures.drawing import Picture
+from clbench.reports.figures.tuning import draw_tuning
 from clbench.reports.paper.printed import has_papers_tasks
 from clbench.reports.results import Results
-from clbench.reports.table import Table
 from clbench.reports.table_names import PAPER_TABLES, build_table, table_files
-from clbench.reports.tuning_figure import draw_tuning
+from clbench.reports.tables.formats import FORMATS, markdown_text, to_markdown
+from clbench.reports.tables.table import Table
 from clbench.support.files import atomic
 
 

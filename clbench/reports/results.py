@@ -1,6 +1,6 @@
 """One experiment's current records, arranged as cells of rows and orders."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -12,7 +12,10 @@ from clbench.records.identity import Config, Planned
 from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
 from clbench.records.settings import EXPERIMENT_KEYS
 from clbench.records.tuning import Search
-from clbench.reports.paper.protocol import BEST_RUNS, PROTOCOL_SEEDS, ablations
+
+# A cell of a numbered table shows the best three runs of five seeds.
+BEST_RUNS = 3
+PROTOCOL_SEEDS = 5
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,17 @@ class Cell:
 
     def mean(self, task: str | None = None) -> float | None:
         return fmean(self.scores(task)) if self.runs else None
+
+
+def shortfall(cells: Sequence[Cell]) -> str:
+    """The mark of a figure that lacks runs, or rests on runs that learned nothing."""
+    runs, expected = sum(len(cell.runs) for cell in cells), sum(cell.expected for cell in cells)
+    parts = [f"{runs}/{expected}"] if 0 < runs < expected else []
+    if failed := sum(cell.failed for cell in cells):
+        parts.append(f"{failed} failed")
+    if untrained := sum(run.is_untrained for cell in cells for run in cell.runs):
+        parts.append(f"{untrained} untrained")
+    return f" [{', '.join(parts)}]" if parts else ""
 
 
 @dataclass
@@ -58,6 +72,8 @@ class Results:
     # The seeds of the full tables.
     usual_seeds: list[int] = field(default_factory=lambda: list(range(PROTOCOL_SEEDS)))
     is_published: bool = False
+    # The keys of the variants that ablation tables run on order 1, and that are no rows for that alone.
+    ablations: Collection[str] = ()
 
     @property
     def suffix(self) -> str:
@@ -113,8 +129,10 @@ class Results:
             if key not in shown_elsewhere
         }
         is_ambiguous = sum(other.label == method.label for other in self.methods.values()) > 1
-        marks = ", ".join(filter(None, ["given the task" * method.uses_task_identity, show(differences)]))
-        return (name if is_ambiguous else method.label) + (f" ({marks})" if marks else "")
+        marks = ["given the task"] if method.uses_task_identity else []
+        if differences:
+            marks.append(show(differences))
+        return (name if is_ambiguous else method.label) + (f" ({', '.join(marks)})" if marks else "")
 
     @property
     def labelled_rows(self) -> list[tuple[str, Config]]:
@@ -123,13 +141,12 @@ class Results:
     @cached_property
     def rows(self) -> list[tuple[Config, bool]]:
         """The rows of Tables 1 and 2, each with whether it was asked for. Variants follow their default."""
-        experiment, side_studies = self.grid.experiment, ablations(self.grid, self.methods)
+        experiment = self.grid.experiment
         stored: dict[str, list[Config]] = {}
         for record in self.records:
             run = record.identity
             belongs = all(run.config.settings.get(key) == experiment[key] for key in EXPERIMENT_KEYS)
-            # A variant is no row for its runs in an ablation alone.
-            is_ablation = run.order == 1 and run.config.key in side_studies
+            is_ablation = run.order == 1 and run.config.key in self.ablations
             # A tuned table has no other variant, and an untuned one no winner.
             is_tuned = record.tuned or self.grid.tuning is not None
             if run.seed in self.seeds and belongs and not (is_ablation or is_tuned):

@@ -6,9 +6,8 @@ from statistics import fmean
 
 from clbench.records.identity import Config
 from clbench.records.record import Record
-from clbench.reports.intervals import Estimate, Scores, mean_of
-from clbench.reports.results import Cell, Results
-from clbench.reports.table import shortfall
+from clbench.reports.results import Cell, Results, shortfall
+from clbench.reports.statistics import Estimate, Scores, mean_of
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from clbench.reports.captions import machine_notes
-from clbench.reports.formats import FORMATS
-from clbench.reports.leaderboard import leaderboard
 from clbench.reports.paper import tables as paper_tables
 from clbench.reports.paper.claims import claims
 from clbench.reports.paper.printed import beside_paper, has_papers_tasks
+from clbench.reports.paper.protocol import BEST_METHOD
 from clbench.reports.results import Results
-from clbench.reports.statistics_tables import comparisons, statistics
-from clbench.reports.table import Table
+from clbench.reports.tables.formats import FORMATS
+from clbench.reports.tables.leaderboard import leaderboard
+from clbench.reports.tables.statistics import comparisons, statistics
+from clbench.reports.tables.table import Table
 from clbench.support.errors import InputError, unknown
 
 PAPER_TABLES: dict[str, Callable[[Results], Table]] = {
@@ -47,11 +48,13 @@ def build_table(name: str, results: Results, compare_paper: bool = False, versus
     if name in PAPER_TABLES:
         table = _paper_table(name, results, compare_paper)
     elif name == "comparisons":
-        table = comparisons(results, versus)
+        if versus and versus != BEST_METHOD and versus not in results.methods:
+            raise unknown("method", versus, results.methods)
+        table = comparisons(results, versus or BEST_METHOD)
     else:
         table = {"statistics": statistics, "claims": claims, "leaderboard": leaderboard}[name](results)
     table.name += results.suffix
-    table.notes += machine_notes(results, table)
+    table.notes += machine_notes(results, (run for row in table.rows for run in row.planned))
     return table
 
 
@@ -63,7 +66,10 @@ def _paper_table(name: str, results: Results, compare_paper: bool) -> Table:
                 f"the paper has no figures for {results.benchmark.name}; leave --compare-paper out"
             )
         table = beside_paper(table, results)
-    table.name += "-all-seeds" * results.all_seeds + "-compare-paper" * compare_paper
+    if results.all_seeds:
+        table.name += "-all-seeds"
+    if compare_paper:
+        table.name += "-compare-paper"
     return table
 
 

@@ -82,7 +82,7 @@ def in_project(project, empty_folder, monkeypatch):
     monkeypatch.chdir(folder)
     # Pictures take seconds, and the project has drawn one.
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
-    monkeypatch.setattr("clbench.reports.drawing._with_palette", lambda _: b"")
+    monkeypatch.setattr("clbench.reports.figures.drawing._with_palette", lambda _: b"")
 
 
 def test_the_search_finds_a_planted_optimum_past_diverged_trials(project):

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from clbench import InputError
-from clbench.data import download
-from clbench.data.hub import HubSplit
+from clbench.data.sources import download
+from clbench.data.sources.hub import HubSplit
 from clbench.support import network
 from tests.helpers.commands import clbench, write
 from tests.helpers.corpora import one_task, open_corpus, sample, write_counts, write_zhang, zhang_rows

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import InputError
-from clbench.data.layout import Layout
-from clbench.data.notes import Notes
-from clbench.data.readers import TableFile
-from clbench.data.scan import check_is_label_column, scan
+from clbench.data.readers.layout import Layout
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.scan import check_is_label_column, scan
+from clbench.data.readers.table_file import TableFile
 from tests.helpers.corpora import write_csv
 
 ROWS = [["café, “au” lait", "3"], ["N/A", "billing"], ['two\nlines; "quoted"', "3"], ["null", "billing"]]

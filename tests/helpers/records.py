@@ -8,9 +8,10 @@ from clbench.records.identity import Identity
 from clbench.records.record import BenchmarkFacts, DataFacts, Outcome, Record, RunSpec
 from clbench.records.settings import ENGINE_VERSION, PROFILES, make_settings
 from clbench.records.tuning import Conditions, Search, Trial, Tuning
+from clbench.reports.paper.protocol import ablations
 from clbench.reports.results import Results
-from clbench.reports.table import planned_runs
 from clbench.reports.table_names import TABLE_NAMES, build_table
+from clbench.reports.tables.table import planned_runs
 from tests.helpers.runs import catalog
 
 
@@ -33,6 +34,7 @@ def empty_results(available=115000, overrides=None, titles=None):
         records=[],
         orders=[1, 2, 3, 4, 5, 6],
         seeds=[0, 1, 2, 3, 4],
+        ablations=ablations(Grid(defaults, overrides or {}, 9), catalog().methods),
     )
 
 

@@ -7,8 +7,8 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from clbench.reports.figures import draw_all
-from clbench.reports.tuning_figure import expected_best
+from clbench.reports.figure_list import draw_all
+from clbench.reports.figures.tuning import expected_best
 from tests.helpers.records import changed, empty_results, filled, split_results
 
 
@@ -16,7 +16,7 @@ from tests.helpers.records import changed, empty_results, filled, split_results
 def saved(monkeypatch):
     figures = {}
     monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.setdefault(figure))
-    monkeypatch.setattr("clbench.reports.drawing._with_palette", lambda _: b"")
+    monkeypatch.setattr("clbench.reports.figures.drawing._with_palette", lambda _: b"")
     return figures
 
 

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from PIL import Image
 
-from clbench.reports.drawing import Picture, Series, labelled_lines, rendered
-from clbench.reports.formats import latex_text, one_line, to_csv, to_latex, to_markdown
+from clbench.reports.figures.drawing import Picture, Series, labelled_lines, rendered
 from clbench.reports.report import build_report
-from clbench.reports.table import Block, Entry, Row, Table
+from clbench.reports.tables.formats import latex_text, one_line, to_csv, to_latex, to_markdown
+from clbench.reports.tables.table import Block, Entry, Row, Table
 from clbench.support.files import safe_name
 from tests.helpers.records import empty_results, filled
 

@@ -5,10 +5,10 @@ import pytest
 from scipy.stats import ttest_ind
 
 from clbench.reports.export import columns_of, run_row
-from clbench.reports.formats import to_latex
-from clbench.reports.intervals import difference_p_value
 from clbench.reports.report import build_report
+from clbench.reports.statistics import difference_p_value
 from clbench.reports.table_names import build_table
+from clbench.reports.tables.formats import to_latex
 from tests.helpers.records import cells, changed, empty_results, filled, needed_runs, split_results, tuned
 from tests.reports.test_formats import compile_latex, needs_latex
 

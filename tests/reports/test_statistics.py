@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from clbench.reports import intervals
+from clbench.reports import statistics
 from clbench.reports.table_names import build_table
 from tests.helpers.records import cells, empty_results, filled
 
@@ -15,17 +15,17 @@ def as_scores(matrix):
 
 def test_forgetting_and_backward_transfer_by_hand():
     matrix = [[60, 99, 0], [70, 90, 0], [50, 80, 40]]
-    assert intervals.forgetting(matrix) == ((70 - 50) + (90 - 80)) / 2
-    assert intervals.backward_transfer(matrix) == ((50 - 60) + (80 - 90)) / 2
+    assert statistics.forgetting(matrix) == ((70 - 50) + (90 - 80)) / 2
+    assert statistics.backward_transfer(matrix) == ((50 - 60) + (80 - 90)) / 2
 
 
 def test_holm_by_hand():
-    assert intervals.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+    assert statistics.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 
 def test_a_paired_difference_is_a_t_test_on_seed_means():
     first, second = np.random.default_rng(0).normal(size=(2, 6, 5))
-    ours = intervals.paired_difference(as_scores(first), as_scores(second))
+    ours = statistics.paired_difference(as_scores(first), as_scores(second))
     theirs = stats.ttest_rel(first.mean(0), second.mean(0))
     assert ours.p_value() == pytest.approx(theirs.pvalue)
     assert ours.interval() == pytest.approx(tuple(theirs.confidence_interval()))
@@ -39,7 +39,10 @@ def test_intervals_cover_at_95_percent_where_runs_share_their_seed(seed_effect):
     for _ in range(1500):
         noise = seed_effect * random.normal(size=5) + random.normal(size=(6, 5))
         scores = as_scores(orders + noise)
-        mean, spread = intervals.mean_of(scores).interval(), intervals.spread_across_orders(scores).interval()
+        mean, spread = (
+            statistics.mean_of(scores).interval(),
+            statistics.spread_across_orders(scores).interval(),
+        )
         as_if_independent = abs(noise.mean()) < 2.045 * noise.std(ddof=1) / 30**0.5
         covered += [mean[0] < 5 < mean[1], spread[0] < orders.std(ddof=1) < spread[1], as_if_independent]
     assert covered[:2] / 1500 == pytest.approx([0.95, 0.95], abs=0.02)
@@ -48,12 +51,12 @@ def test_intervals_cover_at_95_percent_where_runs_share_their_seed(seed_effect):
 
 def test_the_interval_of_a_spread_stops_at_zero():
     # Left out in turn, the seeds give spreads of 1.414 and 0: an error of 0.707, and t(1) is 12.706.
-    estimate = intervals.spread_across_orders({(1, 0): 10, (2, 0): 10, (1, 1): 10, (2, 1): 12})
+    estimate = statistics.spread_across_orders({(1, 0): 10, (2, 0): 10, (1, 1): 10, (2, 1): 12})
     assert estimate.interval() == pytest.approx((0, 0.707 + 12.706 * 0.707), abs=0.01)
 
 
 def test_a_seed_that_lacks_an_order_is_left_out():
-    estimate = intervals.mean_of({(1, 0): 10, (2, 0): 20, (1, 1): 99})
+    estimate = statistics.mean_of({(1, 0): 10, (2, 0): 20, (1, 1): 99})
     assert (estimate.value, estimate.seeds, estimate.interval()) == (15, 1, None)
 
 

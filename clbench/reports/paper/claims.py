@@ -7,12 +7,12 @@ from typing import Any
 from clbench.discovery.groups import PAPER_METHODS
 from clbench.records.identity import Planned
 from clbench.reports.captions import provenance
-from clbench.reports.intervals import Estimate, paired_difference, spread_across_orders
 from clbench.reports.paper.printed import differences_from_paper, has_papers_tasks
 from clbench.reports.paper.protocol import MAML_CL, memory_sizes
 from clbench.reports.results import Results
-from clbench.reports.statistics_tables import interval_text, scores_of
-from clbench.reports.table import DASH, Block, Entry, Row, Table
+from clbench.reports.statistics import Estimate, paired_difference, spread_across_orders
+from clbench.reports.tables.statistics import interval_text, scores_of
+from clbench.reports.tables.table import DASH, Block, Entry, Row, Table
 
 ALL, RANDOM = MAML_CL
 

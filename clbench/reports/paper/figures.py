@@ -7,10 +7,9 @@ from typing import Any
 
 from clbench.records.identity import Config
 from clbench.reports.captions import selection
-from clbench.reports.drawing import COLOURS, HATCHES, Plan, Plot, add_legend, line_styles, new_panels
+from clbench.reports.figures.drawing import COLOURS, HATCHES, Plan, Plot, add_legend, line_styles, new_panels
 from clbench.reports.paper.protocol import FULL_SET_METHODS, MAML_CL, memory_sizes
-from clbench.reports.results import Cell, Results
-from clbench.reports.table import shortfall
+from clbench.reports.results import Cell, Results, shortfall
 
 
 def numbered_figures(results: Results) -> Iterator[Plan]:

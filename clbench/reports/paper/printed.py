@@ -9,7 +9,7 @@ from typing import Any
 from clbench.data.spec import load_benchmark
 from clbench.records.settings import PROFILES
 from clbench.reports.results import Results
-from clbench.reports.table import DASH, Block, Entry, Row, Table, signed
+from clbench.reports.tables.table import DASH, Block, Entry, Row, Table, signed
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The paper's choices of seeds, methods and variants."""
+"""The paper's choices of methods and variants."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,8 +6,6 @@ from typing import Any
 from clbench.planning.grid import Grid
 from clbench.records.record import MethodFacts
 
-BEST_RUNS = 3
-PROTOCOL_SEEDS = 5
 BEST_METHOD = "maml-cl-all"
 MAML_CL = ("maml-cl-all", "maml-cl-random")
 LIMITED = ("oml-er-limit", "pmr", *MAML_CL)

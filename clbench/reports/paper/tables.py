@@ -7,8 +7,8 @@ from clbench.discovery.groups import PAPER_METHODS, is_reference
 from clbench.records.identity import Config
 from clbench.reports.captions import method_notes, orders_note, provenance, selection
 from clbench.reports.paper.protocol import FULL_SET_METHODS, LIMITED, MAML_CL, memory_sizes
-from clbench.reports.results import Results
-from clbench.reports.table import (
+from clbench.reports.results import Results, shortfall
+from clbench.reports.tables.table import (
     DASH,
     Block,
     Entry,
@@ -16,7 +16,6 @@ from clbench.reports.table import (
     Table,
     bold_the_best,
     mean_and_deviation,
-    shortfall,
     signed,
 )
 

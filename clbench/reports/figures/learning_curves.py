@@ -1,42 +1,22 @@
-"""The figures that suit any benchmark, and the list of all figures."""
+"""Each task's accuracy after each task, in a panel for each method."""
 
 import textwrap
-from collections.abc import Iterator
 from statistics import fmean
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from clbench.records.identity import Config
-from clbench.reports.drawing import Picture, Plan, Plot, add_legend, draw, line_styles, new_panels
-from clbench.reports.leaderboard_figures import leaderboard_figures
-from clbench.reports.paper.figures import memory_figure, numbered_figures
-from clbench.reports.paper.printed import has_papers_tasks
-from clbench.reports.results import Results
-from clbench.reports.table import shortfall
+from clbench.reports.figures.drawing import MOST_LINES, Plan, Plot, add_legend, line_styles, new_panels
+from clbench.reports.results import Results, shortfall
 
-# Beyond this many tasks, a bar or a line for each cannot be told from the others.
-_MOST_LINES = 5
 # For each task, in stream order, its accuracy after each task.
 Curves = dict[str, list[float]]
 
 
-def draw_all(results: Results, render: bool = True) -> list[Picture]:
-    """Those for which there are runs."""
-    return draw(results, _plans(results), render)
-
-
-def _plans(results: Results) -> Iterator[Plan]:
-    is_papers, count = has_papers_tasks(results), len(results.benchmark.tasks)
-    if not is_papers:
-        yield from leaderboard_figures(results)
-    if count <= _MOST_LINES and not results.benchmark.is_split:
-        yield from numbered_figures(results)
+def learning_curves(results: Results) -> Plan:
     what = f"Order {results.orders[0]}, mean of all seeds."
-    yield Plan("learning-curves", "Accuracy after each task", what, _curves(results, results.labelled_rows))
-    if is_papers:
-        yield memory_figure(results)
-        yield from leaderboard_figures(results)
+    return Plan("learning-curves", "Accuracy after each task", what, _curves(results, results.labelled_rows))
 
 
 def _curves(results: Results, rows: list[tuple[str, Config]]) -> Plot | None:
@@ -58,7 +38,7 @@ def _curves(results: Results, rows: list[tuple[str, Config]]) -> Plot | None:
         }
         for found in runs.values()
     ]
-    if len(tasks) <= _MOST_LINES:
+    if len(tasks) <= MOST_LINES:
         _as_lines(figure, panels, curves, titles)
     else:
         _as_shades(figure, panels, curves)

@@ -12,7 +12,7 @@ from clbench.records.identity import Config
 from clbench.reports.budgets import number_list
 from clbench.reports.captions import BYTES
 from clbench.reports.derived import seen_accuracies
-from clbench.reports.drawing import Plan, Plot, Series, labelled_lines
+from clbench.reports.figures.drawing import Plan, Plot, Series, labelled_lines
 from clbench.reports.results import Results
 from clbench.reports.standings import Standing, orders_and_seeds, standing_of, standings
 

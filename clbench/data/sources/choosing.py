@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from clbench.data.data_sets import local_data_set, open_data_set
-from clbench.data.download import Download
-from clbench.data.hub import HubSplit
-from clbench.data.layout import Layout
-from clbench.data.local_files import layout_for, open_files
-from clbench.data.notes import Notes
-from clbench.data.readers import TableFile, format_of
-from clbench.data.rows import Row, Source
-from clbench.data.synthetic import Generated
+from clbench.data.readers.layout import Layout
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import Row, Source
+from clbench.data.readers.table_file import TableFile, format_of
+from clbench.data.readers.zhang import ZhangFile, find_file, unpack
+from clbench.data.sources.data_sets import local_data_set, open_data_set
+from clbench.data.sources.download import Download
+from clbench.data.sources.hub import HubSplit
+from clbench.data.sources.local_files import layout_for, open_files
+from clbench.data.sources.synthetic import Generated
 from clbench.data.task_spec import Archive, HubCopy, Split, TaskSpec
-from clbench.data.zhang import ZhangFile, find_file, unpack
 from clbench.support.console import warn
 from clbench.support.errors import InputError
 

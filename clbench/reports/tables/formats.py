@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from tabulate import tabulate
 
-from clbench.reports.table import Table
+from clbench.reports.tables.table import Table
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _LATEX = {

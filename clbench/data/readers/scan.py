@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from clbench.data.combined import declared_labels
-from clbench.data.notes import Notes
-from clbench.data.rows import MAX_CLASSES, MAX_LABEL_CHARACTERS, Source, label_key
+from clbench.data.readers.combined import declared_labels
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import MAX_CLASSES, MAX_LABEL_CHARACTERS, Source, label_key
 from clbench.support.console import say
 from clbench.support.errors import InputError
 from clbench.support.files import atomic, cache_dir, cached_json, digest, read_cached

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from clbench.data.delimited import Record, best_delimiter, fit, read_records
-from clbench.data.notes import Notes
-from clbench.data.rows import Extent, Row, join_text, label_key
+from clbench.data.readers.delimited import Record, best_delimiter, fit, read_records
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import Extent, Row, join_text, label_key
 from clbench.support.console import say
 from clbench.support.errors import InputError
 from clbench.support.files import atomic, cache_dir, digest, stamp

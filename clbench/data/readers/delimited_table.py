@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from clbench.data.delimited import DELIMITERS, Record, best_delimiter, fit, read_records, split_lines
-from clbench.data.layout import BY_POSITION, Layout
-from clbench.data.notes import Notes
-from clbench.data.rows import Cells, find_columns, fold, join_label, label_key
+from clbench.data.readers.delimited import DELIMITERS, Record, best_delimiter, fit, read_records, split_lines
+from clbench.data.readers.layout import BY_POSITION, Layout
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import Cells, find_columns, fold, join_label, label_key
 from clbench.support.errors import InputError
 
 _TITLE_ROWS = 20

@@ -6,7 +6,8 @@ from statistics import fmean
 from clbench.records.identity import Config
 from clbench.reports.captions import provenance
 from clbench.reports.derived import accuracy_matrix
-from clbench.reports.intervals import (
+from clbench.reports.results import BEST_RUNS, Results
+from clbench.reports.statistics import (
     Estimate,
     backward_transfer,
     by_seed,
@@ -15,10 +16,7 @@ from clbench.reports.intervals import (
     mean_of,
     paired_difference,
 )
-from clbench.reports.paper.protocol import BEST_METHOD, BEST_RUNS
-from clbench.reports.results import Results
-from clbench.reports.table import DASH, Block, Entry, Row, Table, signed
-from clbench.support.errors import unknown
+from clbench.reports.tables.table import DASH, Block, Entry, Row, Table, signed
 
 _UNIT = (
     "Intervals are Student's, over seeds: each seed's runs are averaged over the orders first, "
@@ -52,9 +50,10 @@ def statistics(results: Results) -> Table:
         "Forgetting",
         "Backward transfer",
         "Worst order",
+        "Rows stored",
+        "Seconds a run",
+        "Orders × seeds",
     ]
-    # "Rows" as in release 0.1, since scripts read the CSV by these names.
-    header += ["Rows stored", "Seconds a run", "Orders × seeds"]
     rows = []
     for config, asked in results.rows:
         texts = _describe(results, config) or [DASH] * (len(header) - 1)
@@ -95,10 +94,7 @@ def _describe(results: Results, config: Config) -> list[str] | None:
     ]
 
 
-def comparisons(results: Results, versus: str | None = None) -> Table:
-    versus = versus or BEST_METHOD
-    if versus not in results.methods and versus != BEST_METHOD:
-        raise unknown("method", versus, results.methods)
+def comparisons(results: Results, versus: str) -> Table:
     reference = results.config(versus)
     theirs = scores_of(results, reference, results.orders)
     others = [

@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from clbench.data.arrow_table import declared_classes, read_arrow_table
-from clbench.data.delimited_table import read_delimited
-from clbench.data.json_table import WholeNumber, read_json_table
-from clbench.data.layout import Layout
-from clbench.data.notes import Notes
-from clbench.data.rows import Cells, Extent, Row, cell_text, join_label, join_text, label_key
+from clbench.data.readers.arrow_table import declared_classes, read_arrow_table
+from clbench.data.readers.delimited_table import read_delimited
+from clbench.data.readers.json_table import WholeNumber, read_json_table
+from clbench.data.readers.layout import Layout
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import Cells, Extent, Row, cell_text, join_label, join_text, label_key
 from clbench.support.errors import InputError
 from clbench.support.files import stamp
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from clbench.data.rows import Column
+from clbench.data.readers.rows import Column
 
 BY_POSITION = "give the columns by position, counted from 1, such as text = 1 and label = 2"
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from clbench.data.notes import Notes
-from clbench.data.readers import TableFile
-from clbench.data.rows import Extent, Row, Source
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import Extent, Row, Source
+from clbench.data.readers.table_file import TableFile
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TextIO, cast
 
-from clbench.data.notes import Notes
+from clbench.data.readers.notes import Notes
 from clbench.support.errors import InputError
 
 _BLOCK_BYTES = 1 << 20

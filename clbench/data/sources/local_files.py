@@ -5,12 +5,12 @@ import itertools
 from functools import partial
 from pathlib import Path
 
-from clbench.data.class_folders import ClassFolders
-from clbench.data.combined import join
-from clbench.data.json_table import holds_splits
-from clbench.data.layout import Layout
-from clbench.data.readers import TableFile
-from clbench.data.rows import Extent, Source, fold
+from clbench.data.readers.class_folders import ClassFolders
+from clbench.data.readers.combined import join
+from clbench.data.readers.json_table import holds_splits
+from clbench.data.readers.layout import Layout
+from clbench.data.readers.rows import Extent, Source, fold
+from clbench.data.readers.table_file import TableFile
 from clbench.data.task_spec import Split, TaskSpec
 from clbench.support.errors import InputError
 from clbench.support.files import cached_json, stamp

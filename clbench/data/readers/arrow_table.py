@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from clbench.data.layout import Layout
-from clbench.data.rows import Cells, find_columns
-from clbench.data.text_files import open_bytes
+from clbench.data.readers.layout import Layout
+from clbench.data.readers.rows import Cells, find_columns
+from clbench.data.readers.text_files import open_bytes
 from clbench.support.errors import InputError
 
 

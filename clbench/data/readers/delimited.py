@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from clbench.data.notes import Notes
-from clbench.data.rows import MAX_FIELD_CHARACTERS
-from clbench.data.text_files import open_text
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import MAX_FIELD_CHARACTERS
+from clbench.data.readers.text_files import open_text
 from clbench.support.errors import InputError
 
 Record = tuple[int, list[str]]

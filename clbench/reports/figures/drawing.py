@@ -16,12 +16,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from clbench.reports.captions import provenance
-from clbench.reports.results import Cell, Results
-from clbench.reports.table import shortfall
+from clbench.reports.results import Cell, Results, shortfall
 
 # Okabe and Ito's palette.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "----")
+# Beyond this many tasks, a bar or a line for each cannot be told from the others.
+MOST_LINES = 5
 _MARKERS, _DASHES = "os^Dv*P", ("-", "--", ":", "-.")
 _DPI = 110
 _STYLE: Any = {
@@ -47,8 +48,10 @@ class Plot:
 
     @property
     def notes(self) -> list[str]:
-        unrecorded = f"Left out, because their runs do not record this: {'; '.join(self.left_out)}."
-        return [_MARKS_EXPLAINED] * bool(shortfall(self.cells)) + [unrecorded] * bool(self.left_out)
+        notes = [_MARKS_EXPLAINED] if shortfall(self.cells) else []
+        if self.left_out:
+            notes.append(f"Left out, because their runs do not record this: {'; '.join(self.left_out)}.")
+        return notes
 
 
 @dataclass(frozen=True)

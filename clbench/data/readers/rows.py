@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from clbench.data.notes import Notes
+from clbench.data.readers.notes import Notes
 from clbench.support.errors import InputError
 
 MAX_FIELD_CHARACTERS = 10_000_000

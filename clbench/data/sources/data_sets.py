@@ -4,14 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clbench.data.class_folders import holds_class_folders
-from clbench.data.combined import Sliced, join
-from clbench.data.hub import HubSplit, Listing
-from clbench.data.layout import Layout
-from clbench.data.local_files import layout_for, open_path
-from clbench.data.readers import TableFile, format_of
-from clbench.data.rows import Source, find_columns, fold
-from clbench.data.scan import LabelRules, scan
+from clbench.data.readers.class_folders import holds_class_folders
+from clbench.data.readers.combined import Sliced, join
+from clbench.data.readers.layout import Layout
+from clbench.data.readers.rows import Source, find_columns, fold
+from clbench.data.readers.scan import LabelRules, scan
+from clbench.data.readers.table_file import TableFile, format_of
+from clbench.data.sources.hub import HubSplit, Listing
+from clbench.data.sources.local_files import layout_for, open_path
 from clbench.data.task_spec import Split, TaskSpec
 from clbench.support.errors import InputError
 

@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from clbench.data.notes import Notes
-from clbench.data.rows import Extent, Row, cell_text
-from clbench.data.text_files import open_text
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import Extent, Row, cell_text
+from clbench.data.readers.text_files import open_text
 from clbench.support.errors import InputError
 from clbench.support.files import stamp
 

@@ -6,7 +6,7 @@ from matplotlib.ticker import MaxNLocator
 
 from clbench.records.tuning import Search
 from clbench.reports.budgets import budget_sentence
-from clbench.reports.drawing import Picture, Series, labelled_lines, rendered, styled
+from clbench.reports.figures.drawing import Picture, Series, labelled_lines, rendered, styled
 
 
 def expected_best(scores: Sequence[float], draws: int) -> float:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from clbench.data.notes import Notes
-from clbench.data.rows import Extent, Row
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import Extent, Row
 from clbench.support.files import stamp
 
 T = TypeVar("T")

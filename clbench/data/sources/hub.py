@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
 
-from clbench.data.readers import format_of
+from clbench.data.readers.table_file import format_of
 from clbench.support.console import say
 from clbench.support.files import (
     atomic,

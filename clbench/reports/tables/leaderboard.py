@@ -6,11 +6,11 @@ from clbench.records.record import Record
 from clbench.reports.budgets import number_list
 from clbench.reports.captions import BYTES, method_notes, provenance
 from clbench.reports.derived import accuracy_matrix, forgetting_of, incremental_accuracy
-from clbench.reports.intervals import ALPHA, difference_p_value, holm
 from clbench.reports.results import Results
 from clbench.reports.standings import Standing, orders_and_seeds, standings
-from clbench.reports.statistics_tables import interval_text
-from clbench.reports.table import DASH, Block, Entry, Row, Table
+from clbench.reports.statistics import ALPHA, difference_p_value, holm
+from clbench.reports.tables.statistics import interval_text
+from clbench.reports.tables.table import DASH, Block, Entry, Row, Table
 
 _HEADER = ["Method", "Accuracy", "95% interval", "Tied", "Incremental", "Forgetting", "Worst order"]
 _COSTS = ["Bytes", "Forward", "Backward"]

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from clbench.data.layout import BY_POSITION, Layout
-from clbench.data.notes import Notes
-from clbench.data.rows import Cells, find_columns, fold
-from clbench.data.text_files import open_text
+from clbench.data.readers.layout import BY_POSITION, Layout
+from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import Cells, find_columns, fold
+from clbench.data.readers.text_files import open_text
 from clbench.support.errors import InputError
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
 from clbench.records.identity import Planned
-from clbench.reports.results import Cell
 
 DASH = "–"
 
@@ -74,16 +73,6 @@ def mean_and_deviation(values: Sequence[float]) -> str:
 
 def signed(value: float) -> str:
     return f"{round(value, 2) + 0.0:+.2f}"
-
-
-def shortfall(cells: Sequence[Cell]) -> str:
-    """The mark of a figure that lacks runs, or rests on runs that learned nothing."""
-    runs, expected = sum(len(cell.runs) for cell in cells), sum(cell.expected for cell in cells)
-    failed = sum(cell.failed for cell in cells)
-    untrained = sum(run.is_untrained for cell in cells for run in cell.runs)
-    parts = [f"{runs}/{expected}"] * (0 < runs < expected) + [f"{failed} failed"] * (failed > 0)
-    parts += [f"{untrained} untrained"] * (untrained > 0)
-    return f" [{', '.join(parts)}]" if parts else ""
 
 
 def bold_the_best(rows: Sequence[Row]) -> None:

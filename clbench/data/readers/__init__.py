@@ -1,0 +1,1 @@
+"""Files become examples: one reader a format, and the scan that holds only labels in memory."""

@@ -1,0 +1,1 @@
+"""Where a task's files are: on disk, in a download, on the Hub, or generated."""

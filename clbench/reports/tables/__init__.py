@@ -1,0 +1,1 @@
+"""Tables that suit any benchmark, and the formats that they are written in."""
