@@ -1,12 +1,10 @@
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import torch
-from avalanche.core import SupervisedPlugin
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from clbench import MemorySize, StoreStream, Strategy
+from clbench import MemorySize, Strategy
 
 
 class Agem(Strategy):
@@ -14,26 +12,25 @@ class Agem(Strategy):
 
     name = "agem"
     label = "A-GEM"
+    resumable = True
     sparse_replay = True
 
     memory_size: MemorySize = "unlimited"
     write_rule: Literal["reservoir", "ring"] = "reservoir"
 
-    def make_plugins(self) -> list[SupervisedPlugin]:
-        return [Projection(), StoreStream(self.write_rule)]
-
-
-class Projection(SupervisedPlugin):
-    def after_backward(self, strategy: Agem, **kwargs: Any) -> None:
-        if not (strategy.replay_due() and len(strategy.memory)):
+    def after_backward(self) -> None:
+        if not (self.replay_due() and self.memory):
             return
-        weights = [weight for weight in strategy.model.parameters() if weight.grad is not None]
+        weights = [weight for weight in self.model.parameters() if weight.grad is not None]
         reference = [torch.zeros_like(weight) for weight in weights]
-        for x, y in strategy.draw_replay():
-            gradients = torch.autograd.grad(cross_entropy(strategy.model(x), y), weights)
+        for x, y in self.draw_replay():
+            gradients = torch.autograd.grad(self.loss_on(x, y), weights)
             for total, gradient in zip(reference, gradients, strict=True):
                 total += gradient
         project([weight.grad for weight in weights], reference)
+
+    def after_stream_batch(self, x: Tensor, y: Tensor) -> None:
+        self.memory.add(x, y, rule=self.write_rule)
 
 
 def project(gradients: Sequence[Tensor], reference: Sequence[Tensor]) -> None:

@@ -4,7 +4,6 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from clbench import hook
 from clbench.baselines.oml_er import OmlEr
 
 
@@ -13,13 +12,12 @@ class AnmlEr(OmlEr):
 
     name = "anml-er"
     label = "ANML-ER"
+    resumable = True
     adapts = "all"
 
-    @hook
     def build_model(self, model: Any) -> nn.Module:
         return Gated(model)
 
-    @hook
     def inner_weights(self) -> Iterator[nn.Parameter]:
         return self.model.predictor.parameters()
 

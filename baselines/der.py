@@ -1,8 +1,7 @@
-from typing import Annotated, Any
+from typing import Annotated
 
-from avalanche.core import SupervisedPlugin
 from pydantic import Field
-from torch.nn.functional import cross_entropy, mse_loss
+from torch.nn.functional import mse_loss
 
 from clbench import MemorySize, Strategy
 
@@ -14,23 +13,19 @@ class DerPlusPlus(Strategy):
 
     name = "der++"
     label = "DER++"
+    resumable = True
 
     memory_size: MemorySize = "auto"
     alpha: Weight = 0.5
     beta: Weight = 0.5
 
-    def make_plugins(self) -> list[SupervisedPlugin]:
-        return [DarkReplay()]
-
-
-class DarkReplay(SupervisedPlugin):
-    def before_backward(self, strategy: DerPlusPlus, **kwargs: Any) -> None:
-        if not len(strategy.memory):
+    def before_backward(self) -> None:
+        if not self.memory:
             return
-        x, _, logits = strategy.memory.sample(strategy.settings.batch_size, replace=False)
-        strategy.loss += strategy.alpha * mse_loss(strategy.model(x), logits)
-        x, y, _ = strategy.memory.sample(strategy.settings.batch_size, replace=False)
-        strategy.loss += strategy.beta * cross_entropy(strategy.model(x), y)
+        x, _, logits = self.memory.sample(self.settings.batch_size, replace=False)
+        self.loss += self.alpha * mse_loss(self.model(x), logits)
+        x, y, _ = self.memory.sample(self.settings.batch_size, replace=False)
+        self.loss += self.beta * self.loss_on(x, y)
 
-    def after_update(self, strategy: DerPlusPlus, **kwargs: Any) -> None:
-        strategy.memory.add(strategy.mb_x, strategy.mb_y, strategy.mb_output)
+    def after_update(self) -> None:
+        self.memory.add(self.mb_x, self.mb_y, self.mb_output)

@@ -1,8 +1,6 @@
-from typing import Any
+from torch import Tensor
 
-from avalanche.core import SupervisedPlugin
-
-from clbench import MemorySize, StoreStream, Strategy
+from clbench import MemorySize, Strategy
 
 
 class Er(Strategy):
@@ -10,15 +8,14 @@ class Er(Strategy):
 
     name = "er"
     label = "ER"
+    resumable = True
 
     memory_size: MemorySize = "auto"
 
-    def make_plugins(self) -> list[SupervisedPlugin]:
-        return [JoinMemoryBatch(), StoreStream()]
+    def before_training_iteration(self) -> None:
+        if self.memory:
+            x, y = self.memory.sample(self.settings.batch_size, replace=False)
+            self.extend_batch(x, y)
 
-
-class JoinMemoryBatch(SupervisedPlugin):
-    def before_training_iteration(self, strategy: Strategy, **kwargs: Any) -> None:
-        if len(strategy.memory):
-            x, y = strategy.memory.sample(strategy.settings.batch_size, replace=False)
-            strategy.extend_batch(x, y)
+    def after_stream_batch(self, x: Tensor, y: Tensor) -> None:
+        self.memory.add(x, y)

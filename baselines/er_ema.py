@@ -1,5 +1,5 @@
 import copy
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from pydantic import Field
@@ -13,6 +13,7 @@ class ErEma(Er):
 
     name = "er-ema"
     label = "ER-EMA"
+    resumable = True
 
     # In steps. The average decays by 1 - 1 / horizon.
     horizon: Annotated[float, Field(ge=1)] = 100.0
@@ -20,8 +21,7 @@ class ErEma(Er):
     def make_state(self) -> None:
         self.average = copy.deepcopy(self.model).requires_grad_(False).eval()
 
-    def training_step(self, **kwargs: Any) -> None:
-        super().training_step(**kwargs)
+    def after_update(self) -> None:
         # A plain mean at first, so that the untrained weights leave no trace in a short stream.
         share = 1 / min(self.clock.train_iterations + 1, self.horizon)
         with torch.no_grad():

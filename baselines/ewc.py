@@ -1,6 +1,7 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from avalanche.training.plugins import EWCPlugin
+from avalanche.training.utils import ParamData
 from pydantic import Field
 
 from clbench import Strategy
@@ -11,8 +12,24 @@ class Ewc(Strategy):
 
     name = "ewc"
     label = "EWC"
+    resumable = True
 
     strength: Annotated[float, Field(ge=0)] = 100.0
 
     def make_plugins(self) -> list[EWCPlugin]:
-        return [EWCPlugin(self.strength, mode="separate")]
+        self.ewc = EWCPlugin(self.strength, mode="separate")
+        return [self.ewc]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            key: [{name: one.data for name, one in task.items()} for task in getattr(self.ewc, key).values()]
+            for key in ("saved_params", "importances")
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for key, tasks in state.items():
+            for number, task in enumerate(tasks):
+                getattr(self.ewc, key)[number] = {
+                    name: ParamData(name, init_tensor=values, device=values.device)
+                    for name, values in task.items()
+                }

@@ -8,6 +8,7 @@ class Joint(Strategy):
 
     name = "joint"
     label = "Joint"
+    resumable = True
     continual = False
 
     def arrange_stream(self, tasks: list[Task]) -> list[Task]:

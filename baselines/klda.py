@@ -9,11 +9,14 @@ from torch.nn.functional import normalize, one_hot
 from clbench import Strategy
 
 
-class Klda(Strategy, order_free=True):
+class Klda(Strategy):
     """Linear discriminant analysis on random Fourier features of the frozen encoder (Momeni et al., 2025)."""
 
     name = "klda"
     label = "KLDA"
+    resumable = True
+    order_free = True
+    uses_lr = False
 
     features: Annotated[int, Field(ge=1)] = 3000
     # Of the kernel exp(-gamma * squared distance), between outputs of unit length.

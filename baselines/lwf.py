@@ -1,4 +1,5 @@
-from typing import Annotated
+import copy
+from typing import Annotated, Any
 
 from avalanche.training.plugins import LwFPlugin
 from pydantic import Field
@@ -11,9 +12,28 @@ class Lwf(Strategy):
 
     name = "lwf"
     label = "LwF"
+    resumable = True
 
     distillation: Annotated[float, Field(ge=0)] = 1.0
     temperature: Annotated[float, Field(gt=0)] = 2.0
 
     def make_plugins(self) -> list[LwFPlugin]:
-        return [LwFPlugin(self.distillation, self.temperature)]
+        plugin = LwFPlugin(self.distillation, self.temperature)
+        self.lwf = plugin.lwf
+        return [plugin]
+
+    def state_dict(self) -> dict[str, Any]:
+        if self.lwf.prev_model is None:
+            return {}
+        return {
+            "teacher": self.lwf.prev_model.state_dict(),
+            "classes": dict(self.lwf.prev_classes_by_task),
+            "tasks": self.lwf.expcount,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state:
+            self.lwf.prev_model = copy.deepcopy(self.model)
+            self.lwf.prev_model.load_state_dict(state["teacher"])
+            self.lwf.prev_classes_by_task.update(state["classes"])
+            self.lwf.expcount = state["tasks"]

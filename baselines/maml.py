@@ -1,6 +1,8 @@
 from typing import Literal
 
-from clbench import MemorySize, MetaStrategy, StoreStream
+from torch import Tensor
+
+from clbench import MemorySize, MetaStrategy
 
 
 class Maml(MetaStrategy):
@@ -8,10 +10,11 @@ class Maml(MetaStrategy):
 
     name = "maml"
     label = "MAML"
+    resumable = True
     adapts = "all"
 
     memory_size: MemorySize = "unlimited"
     write_rule: Literal["reservoir", "ring"] = "reservoir"
 
-    def make_plugins(self) -> list[StoreStream]:
-        return [StoreStream(self.write_rule)]
+    def after_stream_batch(self, x: Tensor, y: Tensor) -> None:
+        self.memory.add(x, y, rule=self.write_rule)

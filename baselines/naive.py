@@ -6,3 +6,4 @@ class Naive(Strategy):
 
     name = "naive"
     label = "Naive"
+    resumable = True

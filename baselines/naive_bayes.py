@@ -12,11 +12,15 @@ from clbench import Strategy, context, on_host
 BUCKETS = 2**22
 
 
-class NaiveBayes(Strategy, order_free=True):
+class NaiveBayes(Strategy):
     """Multinomial naive Bayes on hashed words and word pairs. It uses no encoder."""
 
     name = "naive-bayes"
     label = "Naive Bayes"
+    resumable = True
+    order_free = True
+    uses_lr = False
+    uses_encoder = False
 
     smoothing: Annotated[float, Field(gt=0)] = 0.1
 
@@ -41,6 +45,12 @@ class NaiveBayes(Strategy, order_free=True):
         evidence = (terms @ (counts / self.smoothing).log1p().T).toarray()
         scores = torch.from_numpy(evidence - np.outer(terms.sum(1), np.log(totals)))
         return (scores + torch.from_numpy(self.examples).log()).to(self.device)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"counts": (self.counts.data, self.counts.indices, self.counts.indptr)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.counts = sparse.csr_array(state["counts"], self.counts.shape)
 
     def _terms(self, x: Tensor) -> sparse.csr_array:
         hashing = HashingVectorizer(

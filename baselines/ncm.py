@@ -7,11 +7,14 @@ from torch.nn.functional import one_hot
 from clbench import Strategy
 
 
-class Ncm(Strategy, order_free=True):
+class Ncm(Strategy):
     """The nearest class mean of the frozen encoder's output, by Euclidean distance."""
 
     name = "ncm"
     label = "NCM"
+    resumable = True
+    order_free = True
+    uses_lr = False
 
     def build_optimizer(self) -> None:
         return None

@@ -7,28 +7,30 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from clbench import Strategy, context, hook
+from clbench import Strategy, context
 
 # Their names in BERT and ALBERT, T5, DistilBERT, later decoders, and GPT-2.
 QUERIES_AND_VALUES = ["query", "value", "q", "v", "q_lin", "v_lin", "q_proj", "v_proj", "c_attn"]
 
 
-class OLora(Strategy, lr=1e-3, needs_fine_tuning=True):
+class OLora(Strategy):
     """O-LoRA (Wang et al., 2023): a new adapter for each task, kept orthogonal to the fixed earlier ones."""
 
     name = "o-lora"
     label = "O-LoRA"
+    resumable = True
+    needs_fine_tuning = True
+    lr = 1e-3
 
     rank: Annotated[int, Field(ge=1)] = 8
     orthogonality: Annotated[float, Field(ge=0)] = 0.5
 
-    @hook
     def build_model(self, model: Any) -> nn.Module:
         model.encoder.transformer = LoraModel(model.encoder.transformer, self._config(), "0")
         return model
 
-    def make_plugins(self) -> list["AdapterForEachTask"]:
-        return [AdapterForEachTask()]
+    def before_training_exp(self) -> None:
+        self.grow_to(context(self).task.position + 1)
 
     def criterion(self) -> Tensor:
         # The authors' prompt lists the task's labels, so other tasks' classes do not compete.
@@ -58,8 +60,3 @@ class OLora(Strategy, lr=1e-3, needs_fine_tuning=True):
 
     def _config(self) -> LoraConfig:
         return LoraConfig(r=self.rank, lora_alpha=4 * self.rank, target_modules=QUERIES_AND_VALUES)
-
-
-class AdapterForEachTask:
-    def before_training_exp(self, strategy: OLora, **kwargs: Any) -> None:
-        strategy.grow_to(context(strategy).task.position + 1)

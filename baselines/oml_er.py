@@ -1,6 +1,8 @@
 from typing import Literal
 
-from clbench import MemorySize, MetaStrategy, StoreStream
+from torch import Tensor
+
+from clbench import MemorySize, MetaStrategy
 
 
 class OmlEr(MetaStrategy):
@@ -8,13 +10,14 @@ class OmlEr(MetaStrategy):
 
     name = "oml-er"
     label = "OML-ER"
+    resumable = True
     sparse_replay = True
 
     memory_size: MemorySize = "unlimited"
     write_rule: Literal["reservoir", "ring"] = "reservoir"
 
-    def make_plugins(self) -> list[StoreStream]:
-        return [StoreStream(self.write_rule)]
+    def after_stream_batch(self, x: Tensor, y: Tensor) -> None:
+        self.memory.add(x, y, rule=self.write_rule)
 
 
 class OmlErLimit(OmlEr):
@@ -22,5 +25,6 @@ class OmlErLimit(OmlEr):
 
     name = "oml-er-limit"
     label = "OML-ER-limit"
+    resumable = True
 
     memory_size: MemorySize = "auto"

@@ -10,6 +10,7 @@ class Pmr(PrototypeStrategy):
 
     name = "pmr"
     label = "PMR"
+    resumable = True
     sparse_replay = True
 
     memory_size: int | Literal["auto"] = "auto"

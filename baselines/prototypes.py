@@ -1,14 +1,12 @@
 """Prototype-guided memory (the paper's Algorithm 2), which PMR and MAML-CL share."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import torch
-from avalanche.core import SupervisedPlugin
 from pydantic import Field
 from torch import Tensor
 
-from clbench import MemorySize, MetaStrategy, StoreStream
-from clbench.models.tokens import on_host, to_device
+from clbench import MemorySize, MetaStrategy, on_host, to_device
 
 Count = Annotated[int, Field(ge=1)]
 Selection = Literal["nearest", "farthest", "random"]
@@ -26,50 +24,42 @@ class PrototypeStrategy(MetaStrategy):
     # As printed, the prototype loss joins the inner loss, where it has no effect: the head is not in it.
     prototype_loss: Literal["inner", "outer"] = "inner"
 
-    def make_plugins(self) -> list[SupervisedPlugin]:
-        return [Prototypes(), StoreStream()] if self.memory_size == "unlimited" else [Prototypes()]
+    def after_stream_batch(self, x: Tensor, y: Tensor) -> None:
+        if self.memory_size == "unlimited":
+            self.memory.add(x, y)
 
-
-class Prototypes(SupervisedPlugin):
-    def after_inner_updates(self, strategy: PrototypeStrategy, **kwargs: Any) -> None:
-        labels = on_host(strategy.support_y)
+    def after_inner_updates(self) -> None:
+        labels = on_host(self.support_y)
         order = torch.randperm(len(labels))
         order = order[labels[order].argsort(stable=True)]
         classes, counts = labels.unique(return_counts=True)
         # Each class's support rows, shuffled: the first N_S make its prototype, the next N_Q query it.
         self.rows = [rows.tolist() for rows in order.split(counts.tolist())]
-        if strategy.memory.per_class is not None:
-            self._rewrite_memory(strategy, classes, strategy.memory.per_class)
+        if self.memory.per_class is not None:
+            self._rewrite_memory(classes, self.memory.per_class)
 
-    def _rewrite_memory(self, strategy: PrototypeStrategy, classes: Tensor, keep: int) -> None:
-        x, y, embeddings = (
-            on_host(strategy.support_x),
-            on_host(strategy.support_y),
-            strategy.support_embeddings,
-        )
+    def _rewrite_memory(self, classes: Tensor, keep: int) -> None:
+        x, y, embeddings = on_host(self.support_x), on_host(self.support_y), self.support_embeddings
         assert embeddings is not None
-        if (stored := strategy.memory.peek(classes)) and len(stored[1]):
+        if (stored := self.memory.peek(classes)) and len(stored[1]):
             with torch.no_grad():
-                embeddings = torch.cat([embeddings, strategy.model.embed(stored[0])])
+                embeddings = torch.cat([embeddings, self.model.embed(stored[0])])
             x, y = torch.cat([x, on_host(stored[0])]), torch.cat([y, on_host(stored[1])])
         # The episode's one wait for a GPU: the host must know which rows the query will hold.
         embeddings = embeddings.cpu()
-        prototypes = torch.stack(
-            [embeddings[rows[: strategy.prototype_support]].mean(0) for rows in self.rows]
-        )
-        kept = select(embeddings, torch.searchsorted(classes, y), prototypes, keep, strategy.selection)
-        strategy.memory.replace(x[kept], y[kept])
+        prototypes = torch.stack([embeddings[rows[: self.prototype_support]].mean(0) for rows in self.rows])
+        kept = select(embeddings, torch.searchsorted(classes, y), prototypes, keep, self.selection)
+        self.memory.replace(x[kept], y[kept])
 
-    def before_backward(self, strategy: PrototypeStrategy, **kwargs: Any) -> None:
-        if strategy.prototype_loss != "outer":
+    def before_backward(self) -> None:
+        by_class, self.rows = self.rows, []
+        if self.prototype_loss != "outer":
             return
-        needed = strategy.prototype_support + strategy.prototype_query
-        if rows := [row for of_class in self.rows if len(of_class) >= needed for row in of_class[:needed]]:
-            x = to_device(on_host(strategy.support_x)[rows], strategy.device)
-            embeddings = strategy.model.embed(x).unflatten(0, (-1, needed))
-            strategy.loss += prototype_loss(
-                *embeddings.split([strategy.prototype_support, strategy.prototype_query], 1)
-            )
+        needed = self.prototype_support + self.prototype_query
+        if rows := [row for of_class in by_class if len(of_class) >= needed for row in of_class[:needed]]:
+            x = to_device(on_host(self.support_x)[rows], self.device)
+            embeddings = self.model.embed(x).unflatten(0, (-1, needed))
+            self.loss += prototype_loss(*embeddings.split([self.prototype_support, self.prototype_query], 1))
 
 
 def select(embeddings: Tensor, classes: Tensor, prototypes: Tensor, keep: int, rule: Selection) -> Tensor:

@@ -1,11 +1,10 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import torch
-from avalanche.core import SupervisedPlugin
 from pydantic import Field
-from torch.nn.functional import cross_entropy
+from torch import Tensor
 
-from clbench import MemorySize, StoreStream, Strategy
+from clbench import MemorySize, Strategy
 
 
 class Replay(Strategy):
@@ -13,22 +12,21 @@ class Replay(Strategy):
 
     name = "replay"
     label = "Replay"
+    resumable = True
     sparse_replay = True
 
     memory_size: MemorySize = "unlimited"
     write_rule: Literal["reservoir", "ring"] = "reservoir"
     clip_norm: Annotated[float, Field(gt=0)] = 25.0
 
-    def make_plugins(self) -> list[SupervisedPlugin]:
-        return [ExtraStep(), StoreStream(self.write_rule)]
-
-
-class ExtraStep(SupervisedPlugin):
-    def after_update(self, strategy: Replay, **kwargs: Any) -> None:
-        if not (strategy.replay_due() and len(strategy.memory)):
+    def after_update(self) -> None:
+        if not (self.replay_due() and self.memory):
             return
-        strategy.optimizer.zero_grad()
-        for x, y in strategy.draw_replay():
-            cross_entropy(strategy.model(x), y).backward()
-        torch.nn.utils.clip_grad_norm_(strategy.model.parameters(), strategy.clip_norm)
-        strategy.optimizer.step()
+        self.optimizer.zero_grad()
+        for x, y in self.draw_replay():
+            self.loss_on(x, y).backward()
+        torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip_norm)
+        self.optimizer.step()
+
+    def after_stream_batch(self, x: Tensor, y: Tensor) -> None:
+        self.memory.add(x, y, rule=self.write_rule)

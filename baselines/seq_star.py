@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
-from clbench import Strategy, context, hook
+from clbench import Strategy, context
 
 
 class SeqStar(Strategy):
@@ -13,10 +13,10 @@ class SeqStar(Strategy):
 
     name = "seq-star"
     label = "SEQ*"
+    resumable = True
 
     head_lr: Annotated[float, Field(gt=0)] = 1e-3
 
-    @hook
     def build_model(self, model: Any) -> nn.Module:
         model.head = CosineHead(model.head.in_features, self.classes, bias=False)
         return model
@@ -30,8 +30,14 @@ class SeqStar(Strategy):
         self.seen = torch.zeros(self.classes, dtype=torch.bool, device=self.device)
         self.fixed = self.seen.clone()
 
-    def make_plugins(self) -> list["FixWhatIsOld"]:
-        return [FixWhatIsOld()]
+    def before_training_exp(self) -> None:
+        classes = context(self).task.classes
+        self.fixed = self.seen.clone()
+        self.fixed[classes], self.seen[classes] = False, True
+
+    def after_training_exp(self) -> None:
+        for weight in self.body():
+            weight.requires_grad_(False)
 
     def optimizer_step(self) -> None:
         # Adam's momentum would move a fixed row even without a gradient.
@@ -50,14 +56,3 @@ class SeqStar(Strategy):
 class CosineHead(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(normalize(input), normalize(self.weight))
-
-
-class FixWhatIsOld:
-    def before_training_exp(self, strategy: SeqStar, **kwargs: Any) -> None:
-        classes = context(strategy).task.classes
-        strategy.fixed = strategy.seen.clone()
-        strategy.fixed[classes], strategy.seen[classes] = False, True
-
-    def after_training_exp(self, strategy: SeqStar, **kwargs: Any) -> None:
-        for weight in strategy.body():
-            weight.requires_grad_(False)

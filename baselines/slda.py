@@ -13,6 +13,8 @@ class Slda(Strategy):
 
     name = "slda"
     label = "SLDA"
+    resumable = True
+    uses_lr = False
 
     shrinkage: Annotated[float, Field(gt=0, le=1)] = 1e-4
 

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from clbench.models.tokens import on_host, to_device
     from clbench.records.settings import MemorySize
     from clbench.support.errors import InputError, SweepError
-    from clbench.training.context import context
-    from clbench.training.declarations import hook
-    from clbench.training.memory import StoreStream
-    from clbench.training.meta import MetaStrategy
-    from clbench.training.strategy import Strategy
-    from clbench.training.stream import Task
+    from clbench.training.method.context import context
+    from clbench.training.method.declarations import hook
+    from clbench.training.method.memory import StoreStream
+    from clbench.training.method.meta import MetaStrategy
+    from clbench.training.method.strategy import Strategy
+    from clbench.training.method.stream import Task
 
 __all__ = [
     "InputError",
@@ -39,13 +39,13 @@ __all__ = [
 _HOMES = {
     "InputError": "support.errors",
     "MemorySize": "records.settings",
-    "MetaStrategy": "training.meta",
-    "StoreStream": "training.memory",
-    "Strategy": "training.strategy",
+    "MetaStrategy": "training.method.meta",
+    "StoreStream": "training.method.memory",
+    "Strategy": "training.method.strategy",
     "SweepError": "support.errors",
-    "Task": "training.stream",
-    "context": "training.context",
-    "hook": "training.declarations",
+    "Task": "training.method.stream",
+    "context": "training.method.context",
+    "hook": "training.method.declarations",
     "load_results": "api",
     "on_host": "models.tokens",
     "run": "api",

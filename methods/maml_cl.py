@@ -12,6 +12,7 @@ class MamlClAll(PrototypeStrategy):
 
     name = "maml-cl-all"
     label = "MAML-CL-all"
+    resumable = True
 
     memory_size: int | Literal["auto"] = "auto"
 
@@ -27,6 +28,7 @@ class MamlClRandom(PrototypeStrategy):
 
     name = "maml-cl-random"
     label = "MAML-CL-random"
+    resumable = True
 
     query_draws: Count = 25
 

@@ -26,6 +26,8 @@ class Steady(Strategy):
 
     name = "steady"
     label = "Steady"
+    resumable = True
+    uses_lr = False
 
     features: Annotated[int, Field(ge=1)] = 2000
     shrinkage: Annotated[float, Field(gt=0, le=1)] = 1e-3
@@ -69,6 +71,13 @@ class Steady(Strategy):
             gaps = within[:, members] - within[:, members].amax(1, keepdim=True)
             scores[:, members] = scores[:, members].amax(1, keepdim=True) + gaps
         return scores.to(self.device)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: vars(getattr(self, name)) for name in ("discriminant", "bayes", "regression")}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, values in state.items():
+            vars(getattr(self, name)).update(values)
 
     def _vectors(self, x: Tensor) -> Tensor:
         parts = [self.model.encode(x)]

@@ -15,7 +15,7 @@ def export(
     validation: Annotated[bool, Option("--validation", help="Add runs on the validation split.")] = False,
     failed: Annotated[bool, Option("--failed", help="Add failed runs.")] = False,
     outdated: Annotated[
-        bool, Option("--outdated", help="Add runs whose code, data or encoder has changed.")
+        bool, Option("--outdated", help="Add runs of an earlier release, code, data or encoder.")
     ] = False,
     tuned: Tuned = False,
     tuned_from: TunedFrom = None,

@@ -54,6 +54,9 @@ Validation = Annotated[
 ]
 Tuned = Annotated[bool, Option("--tuned", help="Each method at its winner from `clbench tune`.")]
 TunedFrom = Annotated[Path | None, Option(metavar="FILE", help="The same, with the winners of this file.")]
+Outdated = Annotated[
+    bool, Option("--outdated", help="Show what an earlier release or code gave, captioned as such.")
+]
 TableSeeds = Annotated[str | None, Option(metavar="LIST", help="Such as 0-9 or 0,2. 0-4 by default.")]
 # Far from the final runs' seeds, so that no winner owes its place to their luck.
 TUNING_SEEDS = "1000"

@@ -18,7 +18,7 @@ def publish(
     ] = None,
     tuned_from: TunedFrom = None,
 ) -> None:
-    """Copy the current runs into a published folder, with their tables, figures and report."""
+    """Copy the current runs into a published folder, as one file a board, with a report."""
     from clbench.commands.publish import DEFAULT_PUBLISHED, publish
 
     request = replace(request, tuned=tuned_from or False)

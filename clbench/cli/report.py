@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from clbench.cli.options import Methods, Orders, TableSeeds, Tuned, TunedFrom, with_shared_options
+from clbench.cli.options import Methods, Orders, Outdated, TableSeeds, Tuned, TunedFrom, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.planning.request import Request
@@ -21,8 +21,10 @@ def report(
     seeds: TableSeeds = None,
     tuned: Tuned = False,
     tuned_from: TunedFrom = None,
+    outdated: Outdated = False,
 ) -> None:
     """Write every table, statistic and figure as one HTML page, and as Markdown."""
     from clbench.commands.report import make_report
 
-    print(make_report(replace(request, methods=methods, tuned=tuned_from or tuned), orders, seeds, output))
+    request = replace(request, methods=methods, tuned=tuned_from or tuned, outdated=outdated)
+    print(make_report(request, orders, seeds, output))

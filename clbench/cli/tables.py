@@ -8,6 +8,7 @@ from clbench.cli.options import (
     TUNING_SEEDS,
     Methods,
     Orders,
+    Outdated,
     TableSeeds,
     Tuned,
     TunedFrom,
@@ -44,6 +45,7 @@ def tables(
     seeds: TableSeeds = None,
     tuned: Tuned = False,
     tuned_from: TunedFrom = None,
+    outdated: Outdated = False,
     trials: Annotated[
         int | None,
         Option(
@@ -53,11 +55,14 @@ def tables(
 ) -> None:
     """Print tables, and write them as Markdown and LaTeX."""
     from clbench.commands.tables import TableChoice, make_tables, tune_first
+    from clbench.support.errors import InputError
 
+    if outdated and run:
+        raise InputError("--outdated shows stored runs, and --run trains current ones; choose one")
     choice = TableChoice(names or ["1-6"], output, all_seeds, compare_paper, versus, orders, seeds)
     if methods is None and choice.has_leaderboard:
         methods = "all"
-    request = replace(request, methods=methods, tuned=tuned_from or tuned)
+    request = replace(request, methods=methods, tuned=tuned_from or tuned, outdated=outdated)
     if trials and not tune_first(request, choice, execution, run, trials, TUNING_SEEDS):
         return
     text, summary = make_tables(request, choice, execution, run)

@@ -4,14 +4,16 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from clbench.commands import publish as publishing
+from clbench.commands.publish import merged
+from clbench.commands.published_files import refresh, stale_files
 from clbench.data.spec import built_in_names, load_benchmark
 from clbench.execution.sweep import Execution, open_sweep
+from clbench.planning.current import current_in
 from clbench.planning.experiment import Experiment
 from clbench.planning.request import DEFAULT_BENCHMARK, Numbers, Request, parse_seeds, profile_name
 from clbench.records.identity import Config, Planned
 from clbench.records.record import Record
-from clbench.records.store import Store, is_published
+from clbench.records.store import PACK, Store, is_published
 from clbench.records.tuning import TUNED_FILE
 from clbench.reports.drift import Finding, compare_runs
 from clbench.support.console import warn
@@ -28,7 +30,7 @@ def check(
 ) -> list[Finding]:
     """With `update`, the new records replace the old, and the findings show what changed."""
     if not Store.all_under(against):
-        if (against / "runs").is_dir():
+        if (against / "runs").is_dir() or (against / PACK).exists():
             raise InputError(
                 f"{against} is one profile's folder; use --against {against.resolve().parents[1]}"
             )
@@ -46,6 +48,8 @@ def check(
         with open_sweep(request, Execution(jobs), trains=True) as sweep:
             experiment = sweep.experiment
             stored = _choose(_on_this_data(experiment, store), experiment, orders, seeds)
+            if update and is_published(against):
+                _refuse_a_partial_update(stored, store.load(), experiment)
             runs = [_same_run(record, experiment) for record in stored]
             summary = sweep.train(runs, announce=False)
             fresh = {record.identity.place: record for record in experiment.finished(runs)}
@@ -55,13 +59,10 @@ def check(
     findings = [compare_runs(old, new) for old, new in pairs]
     if update:
         summary.raise_on_failure()
-        _replace(store, [(old, new) for old, new in pairs if new])
-        if is_published(against):
-            publishing.refresh(against, store)
+        _replace(against, store, [(old, new) for old, new in pairs if new])
     if is_published(against):
         findings += [
-            Finding(name, [], problem, is_file=True)
-            for name, problem in publishing.stale_files(against).items()
+            Finding(name, [], problem, is_file=True) for name, problem in stale_files(against).items()
         ]
     return findings
 
@@ -135,8 +136,26 @@ def _same_run(record: Record, experiment: Experiment) -> Planned:
     )
 
 
-def _replace(store: Store, pairs: list[tuple[Record, Record]]) -> None:
-    for old, new in pairs:
-        store.files(new.identity).finish(new.model_copy(update={"tuned": old.tuned}))
+def _refuse_a_partial_update(chosen: list[Record], stored: list[Record], experiment: Experiment) -> None:
+    """The runs left over could not stand beside the new ones, and a published folder would lose them."""
+    current, ids = current_in(experiment), {record.run_id for record in chosen}
+    changed = {record.method.name for record in chosen if record not in current}
+    if left := sorted(
+        {one.method.name for one in stored if one.method.name in changed and one.run_id not in ids}
+    ):
+        raise InputError(
+            f"the published runs of {', '.join(left)} are outdated, so --update must retrain all of them; "
+            "leave out --orders, --seeds, --set and --tuned"
+        )
+
+
+def _replace(root: Path, store: Store, pairs: list[tuple[Record, Record]]) -> None:
+    fresh = [new.model_copy(update={"tuned": old.tuned}) for old, new in pairs]
+    if is_published(root):
+        store.pack(merged(store.load(), fresh))
+        refresh(root, store)
+        return
+    for (old, _), new in zip(pairs, fresh, strict=True):
+        store.files(new.identity).finish(new)
         if old.run_id != new.run_id:
-            store.files(old.identity).record.unlink(missing_ok=True)
+            store.remove_single(old)

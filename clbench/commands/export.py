@@ -13,8 +13,8 @@ from clbench.discovery.groups import table_position
 from clbench.execution.pool import Pool
 from clbench.execution.sweep import describer, open_sweep
 from clbench.models.weights import find_weights, public_name
-from clbench.planning.current import current_by_manifest, in_sight
-from clbench.planning.grid import Grid, own_names, show
+from clbench.planning.current import current_by_manifest
+from clbench.planning.grid import Grid, show
 from clbench.planning.request import DEFAULT_BENCHMARK, Request, profile_name
 from clbench.planning.winners import tuning_of
 from clbench.records.record import MethodFacts
@@ -72,7 +72,7 @@ def export_rows(request: Request, validation: bool, failed: bool, outdated: bool
 
 
 def _note_unverified(methods: list[MethodFacts], found: Mapping[str, MethodFacts]) -> None:
-    for name in sorted({method.name for method in methods} - in_sight(found, methods).keys()):
+    for name in sorted({method.name for method in methods} - found.keys()):
         say(f"The file of {name} was not found or did not load, so its latest runs are given as they are.")
 
 
@@ -94,12 +94,10 @@ def _store_rows(
                 current = replace(current, data=data, orders=experiment.facts.orders)
     if found is not None:
         current = replace(current, encoder=_weights_now(request, manifest))
-    shadowed, tuning = own_names(record.method for record in records), tuning_of(request, store)
+    tuning = tuning_of(request, store)
     for record in records:
         config = record.identity.config
-        grid = Grid(
-            manifest.defaults or config.settings, request.overrides, record.data.classes, shadowed, tuning
-        )
+        grid = Grid(manifest.defaults or config.settings, request.overrides, record.data.classes, tuning)
         if grid.admits(record.method, config):
             variant = show(grid.variant(record.method, config)) if manifest.defaults else record.variant
             status = "outdated" if record not in current else "finished" if record.outcome else "failed"

@@ -32,7 +32,7 @@ def try_methods(request: Request) -> Iterator[tuple[str, list[tuple[str, bool, s
     )
     with open_sweep(request, Execution(min(usable_cores(), 4)), trains=True, announce=False) as sweep:
         jobs = sweep.prepare(sweep.experiment.plan(1, 0))
-        for index, checks in sweep.pool.map(calls.check_method, [(job,) for job in jobs]):
+        for index, checks in sweep.pool.map([calls.check_method(job) for job in jobs]):
             yield jobs[index].method.name, checks
 
 
@@ -41,7 +41,7 @@ def find_methods(folders: Sequence[Path]) -> Catalog:
         catalog = discover(folders, describer(pool))
     for problem in catalog.problems:
         warn(problem)
-    for note in catalog.shadowed.values():
+    for note in catalog.replacements:
         say(note)
     return catalog
 
@@ -52,7 +52,8 @@ def list_methods(catalog: Catalog) -> str:
         lines.append(
             f"{method.name}  ({'episodic' if method.episodic else 'plain'}, {short_path(method.source.path)})"
         )
-        lines += [f"    {method.summary}"] * bool(method.summary)
+        if method.summary:
+            lines.append(f"    {method.summary}")
         lines += [
             f"    {key} = {value}  ({describe_type(method.schemas[key])})"
             for key, value in method.defaults.items()

@@ -31,7 +31,7 @@ def view_name(
 ) -> str:
     """Empty for the folder's full tables. Any other view gets a name, so that it never overwrites them."""
     request = experiment.request
-    parts = []
+    parts = ["outdated"] if request.outdated else []
     if request.names_methods:
         parts.append(f"methods {' '.join(sorted(results.only or results.methods))}")
     if results.orders != experiment.orders(None):

@@ -7,7 +7,7 @@ from clbench.commands.output import require_results_folder, view_name
 from clbench.commands.tune import review_winners
 from clbench.execution.sweep import open_sweep
 from clbench.planning.request import Numbers, Request
-from clbench.reports.gathering import results_of
+from clbench.reports.gathering import refuse_if_all_are_outdated, results_of
 from clbench.reports.report import build_report, write_report
 from clbench.support.console import warn
 from clbench.support.errors import InputError
@@ -17,6 +17,7 @@ def make_report(request: Request, orders: Numbers | None, seeds: Numbers | None,
     with open_sweep(request) as sweep:
         experiment = sweep.experiment
         require_results_folder(experiment)
+        refuse_if_all_are_outdated(experiment)
         results = results_of(experiment, orders, seeds)
         if not experiment.records:
             raise InputError(f"{experiment.store.folder} holds no runs to report on")

@@ -56,6 +56,8 @@ def _status_grid(experiment: Experiment, results: Results) -> str:
     ]
     if others := sum(record.outcome is not None for record in results.records) - total["done"]:
         lines.append(f"{others} more are done with other methods, orders, seeds or settings.")
+    if total["outdated"]:
+        lines.append("`clbench tables --outdated` shows the outdated runs as they were.")
     if total["failed"]:
         lines.append(f"The failed runs' logs are in {experiment.store.folder / 'logs'}")
     return "\n".join(lines)

@@ -11,7 +11,7 @@ from clbench.execution.sweep import Execution, open_sweep
 from clbench.planning.experiment import Experiment
 from clbench.planning.request import DEFAULT_SEEDS, Request, parse_seeds
 from clbench.records.store import is_published
-from clbench.reports.gathering import explain_gaps, results_of
+from clbench.reports.gathering import explain_gaps, refuse_if_all_are_outdated, results_of
 from clbench.reports.results import Results
 from clbench.reports.table_names import build_table, parse_table_names, table_files
 from clbench.reports.tables.formats import FORMATS
@@ -74,6 +74,7 @@ def make_tables(
             experiment.check_overrides(list(experiment.catalog.methods.values()))
         else:
             require_results_folder(experiment)
+            refuse_if_all_are_outdated(experiment)
         review_winners(experiment)
         if run:
             planned = planned_runs(choice.build(experiment)[1])
@@ -81,7 +82,8 @@ def make_tables(
         results, tables = choice.build(experiment)
         # A published folder's tables change only with its records.
         if not is_published(experiment.root):
-            explain_gaps(experiment, results, planned_runs(tables))
+            if not request.outdated:
+                explain_gaps(experiment, results, planned_runs(tables))
             if experiment.records:
                 _write(tables, view_name(experiment, results), choice, experiment.store.folder)
     return "\n".join(map(FORMATS[choice.output][1], tables)), summary

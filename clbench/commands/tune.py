@@ -95,7 +95,7 @@ def _warn_of_unequal(searches: dict[str, Search]) -> None:
 
 def review_winners(experiment: Experiment) -> None:
     """Warns where the winners in use no longer suit the experiment."""
-    if not experiment.request.tuned or is_published(experiment.root):
+    if not experiment.request.tuned or experiment.request.outdated or is_published(experiment.root):
         return
     methods, tuning = experiment.methods, experiment.grid.tuning
     searches = {method.name: tuning.methods[method.name] for method in methods if tuning}

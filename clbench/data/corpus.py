@@ -187,15 +187,6 @@ class Corpus:
                 sample.append(TaskTexts(task.name, self._texts(task, train, chosen.trained), scored, 0))
         return sample
 
-    def sample_revision(self, settings: Settings) -> int:
-        """0 where the sample is exactly the one that release 0.1 drew, and 1 otherwise. Reads no text."""
-        if self.benchmark.split:
-            return 1
-        # Even classes are always cut as they were, which saves ordering millions of examples.
-        if not any(np.ptp(np.bincount(found.labels)) for found in self.scans.values()):
-            return 0
-        return int(any(chosen.revised for chosen in self._select(settings)))
-
     def sample_notes(self, settings: Settings) -> list[str]:
         notes = []
         for chosen in self._select(settings):

@@ -34,7 +34,7 @@ def head_classes(tasks: tuple[TaskSpec, ...], scans: Scans) -> dict[tuple[str, s
 
 
 def _check_names_meet(tasks: tuple[TaskSpec, ...], scans: Scans) -> None:
-    """Release 0.1 shared the classes of files by number. By name, a shared space may silently fall apart."""
+    """Tasks whose files name their classes differently would silently share none of them."""
     for task, other in itertools.permutations(tasks, 2):
         own, others = scans[task.name, "train"], scans[other.name, "train"]
         undecided = own.named and task.class_names is None and not task.dataset

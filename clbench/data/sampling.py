@@ -21,7 +21,7 @@ def sample_order(labels: NDArray[np.integer], seed: int) -> Rows:
 
 
 class Sampler:
-    """Cuts `sample_order` where that is proportional, so that the runs of release 0.1 stay current.
+    """Cuts `sample_order` where that is proportional, so that a smaller sample is the start of a larger.
 
     Elsewhere the examples are interleaved anew: with many small classes, the order's start is all theirs.
     """
@@ -30,8 +30,6 @@ class Sampler:
         self._labels, self._seed = labels, seed
         self._counts = np.bincount(labels)
         self.order = sample_order(labels, seed)
-        # Whether any cut so far has given other examples, or another order of them, than release 0.1's.
-        self.revised = False
 
     def first(self, rows: Rows, size: int | None) -> Rows:
         return self._arranged(rows, slice(size), kept=slice(size))
@@ -55,7 +53,6 @@ class Sampler:
         # Where it is the same examples after all, nothing is gained by another order of them.
         if np.array_equal(np.sort(arranged[part]), np.sort(rows[part])):
             return rows[kept]
-        self.revised = True
         return arranged[kept]
 
     def _is_proportional(self, rows: Rows) -> bool:

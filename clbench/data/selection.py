@@ -19,8 +19,6 @@ class Selection:
     trained: Rows
     scored_source: Scan
     scored: Rows
-    # Whether release 0.1 chose otherwise.
-    revised: bool
 
 
 def select(
@@ -50,7 +48,7 @@ def select(
     if not validation:
         scored = take(scoring, scored, "test_size")
     scored = scoring.starting_evenly(scored, settings.curve_size)
-    return Selection(task, trained, source, scored, training.revised or scoring.revised)
+    return Selection(task, trained, source, scored)
 
 
 def held_out_for_test(task: TaskSpec, train: Scan) -> int:

@@ -134,7 +134,7 @@ def load_benchmark(name: str | Path) -> Benchmark:
 
 
 def _locate_encoder(encoder: str, path: Path) -> str:
-    """A folder is relative to the benchmark file. Release 0.1 looked in the working folder instead."""
+    """A folder is relative to the benchmark file. One in the working folder is never taken for a Hub name."""
     beside, here = path.parent / encoder, Path(encoder).absolute()
     if not here.is_dir():
         return str(beside) if beside.is_dir() or encoder.startswith(".") else encoder

@@ -8,7 +8,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from clbench.discovery.corrections import touches_corrected_behaviour
 from clbench.support.files import digest
 
 BUILT_IN_FOLDERS = {
@@ -17,7 +16,7 @@ BUILT_IN_FOLDERS = {
 
 
 @dataclass(frozen=True)
-class Source:
+class MethodFile:
     """A file that may define methods."""
 
     path: Path
@@ -74,12 +73,7 @@ def _files_along(folder: Path, dotted: str) -> Iterator[Path]:
 def code_hash(trees: dict[Path, ast.Module]) -> str:
     main, *helpers = trees
     shapes = [_shape(trees[main]), sorted((path.stem, digest(_shape(trees[path]))) for path in helpers)]
-    return digest(shapes + ["corrected"] * any(map(touches_corrected_behaviour, trees.values())))
-
-
-def attributes_read(trees: dict[Path, ast.Module]) -> set[str]:
-    nodes = (node for tree in trees.values() for node in ast.walk(tree))
-    return {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)}
+    return digest(shapes)
 
 
 def _shape(node: Any) -> Any:

@@ -5,36 +5,27 @@ import difflib
 import inspect
 import traceback
 import typing
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import torch
 from pydantic import PydanticUserError, TypeAdapter
 
-from clbench.discovery.code import Source, attributes_read, code_hash
-from clbench.discovery.groups import is_extra
+from clbench.discovery.code import MethodFile, code_hash
 from clbench.discovery.loading import import_source, with_added_roots
 from clbench.discovery.method import Method, is_settable, parse_option
-from clbench.models.classifier import Classifier
-from clbench.records.settings import (
-    FULL_SIZE,
-    LATER_DEFAULTS,
-    PROFILES,
-    VARIANT_KEYS,
-    MemorySize,
-    Settings,
-    make_settings,
-)
+from clbench.records.settings import EXPERIMENT_KEYS, FULL_SIZE, MemorySize
 from clbench.support.errors import InputError
 from clbench.support.files import file_hash
-from clbench.training.declarations import HOOK_NAMES, KEYWORDS, declared, has_hook
-from clbench.training.meta import MetaStrategy
-from clbench.training.plugin_rules import hooks_of
-from clbench.training.strategy import Strategy
+from clbench.training.method.declarations import KEYWORDS, declared_settings
+from clbench.training.method.meta import MetaStrategy, adapts_more_than_the_head
+from clbench.training.method.plugin_rules import check_own_hooks
+from clbench.training.method.strategy import Strategy
+from clbench.training.state import HARNESS_ATTRIBUTES
+
+_RESERVED = HARNESS_ATTRIBUTES | set(dir(MetaStrategy))
 
 
-def describe(source: Source) -> dict[str, Any]:
+def describe(source: MethodFile) -> dict[str, Any]:
     """The file's methods as JSON, or where and why it fails."""
     files = [source.path]
     line = 1
@@ -53,20 +44,18 @@ def describe(source: Source) -> dict[str, Any]:
             and issubclass(value, Strategy)
             and (wanted or value.__module__ == module.__name__)
         }
-        methods, unnamed, notes = {}, [], []
+        methods, unnamed = {}, []
         for key, method in classes.items():
             line = next(
                 (node.lineno for node in trees[source.path].body if getattr(node, "name", "") == key), 1
             )
             if "name" in vars(method):
                 methods[method] = _method(method, key, source, trees).model_dump(mode="json")
-                notes += _idle_names(method, attributes_read(trees))
             elif not any(other is not method and issubclass(other, method) for other in classes.values()):
                 unnamed.append([line, key])
         return {
             "methods": list(methods.values()),
             "unnamed": unnamed,
-            "notes": notes,
             "files": {str(path): file_hash(path) for path in files},
         }
     except BaseException as error:  # A script may call sys.exit() as it is imported.
@@ -82,7 +71,9 @@ def locate(error: BaseException, files: list[Path], line: int) -> list[Any]:
     return [*place, str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"]
 
 
-def _method(method: type[Strategy], class_name: str, source: Source, trees: dict[Path, ast.Module]) -> Method:
+def _method(
+    method: type[Strategy], class_name: str, source: MethodFile, trees: dict[Path, ast.Module]
+) -> Method:
     name = method.name
     if (
         not isinstance(name, str)
@@ -94,10 +85,7 @@ def _method(method: type[Strategy], class_name: str, source: Source, trees: dict
         raise InputError(
             f"{name!r} cannot be a method's name: it must be text without commas, not 'all' or 'paper'"
         )
-    if hooks := hooks_of(method):
-        raise InputError(
-            f"{class_name}.{hooks[0]} would never be called: put it on a plugin in make_plugins()"
-        )
+    check_own_hooks(method)
     _refuse_misspelt_overrides(method)
     schemas = _schemas(method)
     described = Method(
@@ -111,51 +99,32 @@ def _method(method: type[Strategy], class_name: str, source: Source, trees: dict
         class_name=class_name,
         summary=inspect.cleandoc(method.__doc__ or "").partition("\n")[0],
         sparse_replay=method.sparse_replay,
-        adapts_encoder=issubclass(method, MetaStrategy)
-        and (method.adapts != "head" or has_hook(method, "inner_weights")),
-        is_extra=is_extra(name, source.path),
-        rates=_rates(method, attributes_read(trees)),
-        **declared(method)._asdict(),
+        adapts_encoder=issubclass(method, MetaStrategy) and adapts_more_than_the_head(method),
+        needs_fine_tuning=method.needs_fine_tuning,
+        uses_task_identity=method.uses_task_identity,
+        order_free=method.order_free,
+        resumable=method.resumable,
+        uses_lr=method.uses_lr,
+        settings=declared_settings(method),
         schemas=schemas,
     )
     defaults = {key: parse_option(described, key, value) for key, value in described.defaults.items()}
     return described.model_copy(update={"defaults": defaults})
 
 
-def _idle_names(method: type[Strategy], read: set[str]) -> list[str]:
-    """Names that are the method's own, look like the harness's, and that its code never uses."""
-    advice = {key: f"use the setting {key}" for key in LATER_DEFAULTS}
-    advice |= {key: f"write `class {method.__name__}(Strategy, {key}=...)`" for key in KEYWORDS}
-    advice |= {key: "mark it with @clbench.hook" for key in HOOK_NAMES if not has_hook(method, key)}
-    return [
-        f"{method.__name__}.{key} has no effect; to tell the harness, {text}"
-        for key, text in advice.items()
-        if hasattr(method, key) and key not in read
-    ]
-
-
-def _rates(method: type[Strategy], read: set[str]) -> list[str]:
-    has_adam = method.build_optimizer is Strategy.build_optimizer or "build_optimizer" in read
-    steps = method.training_step is Strategy.training_step or read & {
-        "training_step",
-        "optimizer",
-        "optimizer_step",
-    }
-    uses = {"lr": (has_adam and steps) or "lr" in read, "inner_lr": issubclass(method, MetaStrategy)}
-    return [rate for rate, is_used in uses.items() if is_used]
-
-
 def _refuse_misspelt_overrides(method: type[Strategy]) -> None:
     own = {key for owner in method.__mro__ if owner not in MetaStrategy.__mro__ for key in vars(owner)}
     inherited = {key for owner in (Strategy, MetaStrategy) for key in vars(owner) if key[0] != "_"} - own
-    for key in sorted(own - _reserved()):
+    for key in sorted(own - _RESERVED):
         close = difflib.get_close_matches(key, inherited, n=1, cutoff=0.9)
         if close and key[0] != "_" and callable(getattr(method, key)):
             raise InputError(
                 f"{method.__name__}.{key} would never be called. Did you mean {close[0]}? "
                 f"If not, name it _{key}."
             )
-    if not issubclass(method, MetaStrategy) and (episodic := own & {"queries_memory", "read_query"}):
+    if not issubclass(method, MetaStrategy) and (
+        episodic := own & {"queries_memory", "read_query", "inner_weights"}
+    ):
         raise InputError(f"{method.__name__}.{min(episodic)} would never be called: subclass MetaStrategy")
 
 
@@ -164,41 +133,23 @@ def _schemas(method: type[Strategy]) -> dict[str, dict[str, Any]]:
     for owner in reversed(method.__mro__):
         if owner not in MetaStrategy.__mro__:
             hints |= inspect.get_annotations(owner, eval_str=True)
-    for key in (*Settings.model_fields, FULL_SIZE):
-        # A method may be older than a setting, and then its own name wins.
-        if hasattr(method, key) and key not in LATER_DEFAULTS:
+    for key in (*EXPERIMENT_KEYS, FULL_SIZE):
+        if hasattr(method, key):
             raise InputError(
-                f"'{key}' is a setting of the harness, so {method.__name__}.{key} would have no effect: "
-                + (
-                    f"give it in the class line, as in `class {method.__name__}(Strategy, {key}=...)`"
-                    if key in VARIANT_KEYS
-                    else f"rename it, or use --set {key}=..."
-                )
+                f"'{key}' is a setting of the whole experiment, so {method.__name__}.{key} would have no "
+                f"effect: rename it, or use --set {key}=..."
             )
     schemas = {}
     for key, hint in hints.items():
         is_field = hasattr(method, key) and typing.ClassVar not in (hint, typing.get_origin(hint))
-        if not is_field or key.startswith("_") or key in _class_variables():
+        if not is_field or key.startswith("_") or key in ("name", "label", *KEYWORDS):
             continue
         try:
             schema = TypeAdapter(hint).json_schema()
         except PydanticUserError:
             continue
         if is_settable(schema) and "$defs" not in schema:
-            if key in _reserved():
+            if key in _RESERVED:
                 raise InputError(f"'{key}' cannot be a setting: every Strategy has an attribute of that name")
             schemas[key] = schema
     return schemas
-
-
-def _class_variables() -> set[str]:
-    hints = Strategy.__annotations__ | MetaStrategy.__annotations__
-    return {key for key, hint in hints.items() if typing.get_origin(hint) is typing.ClassVar}
-
-
-@cache
-def _reserved() -> set[str]:
-    """The attributes of a strategy that adds nothing of its own."""
-    settings = make_settings(PROFILES["quick"])
-    model = Classifier(None, width=1, hidden_width=None, classes=2)
-    return set(dir(MetaStrategy(model=model, settings=settings, options={}, device=torch.device("cpu"))))

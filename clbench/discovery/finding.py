@@ -1,17 +1,16 @@
 """Finding every method. A file is imported, in a worker, only when it has changed."""
 
 import importlib.util
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from clbench.discovery.code import BUILT_IN_FOLDERS, Source, short_path
-from clbench.discovery.groups import PAPER_METHODS, in_table_order
+from clbench.discovery.code import BUILT_IN_FOLDERS, MethodFile, short_path
+from clbench.discovery.groups import EXTRA_METHODS, expand_names, in_table_order
 from clbench.discovery.method import Method
-from clbench.records.record import MethodFacts
 from clbench.support.errors import InputError, unknown
 from clbench.support.files import (
     cache_file,
@@ -24,14 +23,13 @@ from clbench.support.files import (
 
 ENTRY_POINT_GROUP = "clbench.methods"
 # Runs `describe.describe` in another process.
-Describer = Callable[[Source], dict[str, Any]]
+Describer = Callable[[MethodFile], dict[str, Any]]
 _PACKAGE = Path(__file__).parents[1]
 # What a description depends on, besides the method's own files.
 _DESCRIBERS = [
     *sorted(_PACKAGE.glob("discovery/*.py")),
-    *sorted(_PACKAGE.glob("training/*.py")),
+    *sorted(_PACKAGE.glob("training/method/*.py")),
     _PACKAGE / "records/settings.py",
-    BUILT_IN_FOLDERS["clbench.baselines"] / "groups.toml",
 ]
 
 
@@ -41,50 +39,35 @@ class Catalog:
     problems: list[str] = field(default_factory=list)
     # For each name that two methods claim, the message.
     clashes: dict[str, str] = field(default_factory=dict)
-    # For each extra method whose name a user's method has, the note.
-    shadowed: dict[str, str] = field(default_factory=dict)
+    # A note for each built-in method that a user's has replaced.
+    replacements: list[str] = field(default_factory=list)
 
     def select(self, names: str | Sequence[str] | None) -> list[Method]:
         """None chooses all but the extra methods."""
         if names is None:
-            names = [name for name, method in self.methods.items() if not method.is_extra]
-        chosen: list[str] = []
-        for name in map(str.strip, names.split(",") if isinstance(names, str) else names):
-            chosen += {"all": list(self.methods), "paper": list(PAPER_METHODS)}.get(name, [name])
+            names = [
+                name for name, one in self.methods.items() if not (one.is_built_in and name in EXTRA_METHODS)
+            ]
+        chosen = expand_names(names, self.methods)
         for name in chosen:
             if name in self.clashes:
                 raise InputError(self.clashes[name])
-            if name not in self.methods and name in self.shadowed:
-                raise InputError(self.shadowed[name])
             if name not in self.methods:
                 error = unknown("method", name, [*self.methods, "paper", "all"])
                 raise InputError(f"{error} It may be in a skipped file.") if self.problems else error
-        return [self.methods[name] for name in dict.fromkeys(chosen)]
-
-    def give_way_to(self, recorded: Iterable[MethodFacts]) -> None:
-        """A user's method keeps its name also where only its runs are in sight."""
-        for name in {method.name for method in recorded if not method.is_extra}:
-            if name in self.methods and self.methods[name].is_extra:
-                del self.methods[name]
-                self.shadowed[name] = (
-                    f"The results folder has runs of your own '{name}', so the built-in one is left out. "
-                    "Name your file's folder with --methods-dir, or use other --results for the built-in one."
-                )
+        return [self.methods[name] for name in chosen]
 
     def _add(self, method: Method) -> None:
         if (other := self.methods.setdefault(method.name, method)) is method:
             return
         first, second = other.source.path, method.source.path
         # An installed clbench, used inside a checkout, meets its own methods a second time.
-        is_copy = first.parent in BUILT_IN_FOLDERS.values() and (first.name, other.code) == (
-            second.name,
-            method.code,
-        )
+        is_copy = other.is_built_in and (first.name, other.code) == (second.name, method.code)
         if other.class_name == method.class_name and (is_copy or first == second):
             return
-        if other.is_extra != method.is_extra:
-            own = self.methods[method.name] = method if other.is_extra else other
-            self.shadowed[own.name] = (
+        if other.is_built_in != method.is_built_in:
+            own = self.methods[method.name] = method if other.is_built_in else other
+            self.replacements.append(
                 f"'{own.name}' is your method in {short_path(own.source.path)}, not the built-in one. "
                 "Rename yours to use both."
             )
@@ -115,7 +98,6 @@ def discover(folders: Sequence[Path], describe: Describer, retry_broken: bool = 
             )
             continue
         helpers.update(files[1:])
-        catalog.problems += [f"{short_path(source.path)}: {note}" for note in found["notes"]]
         unnamed += [(source.path, line, name) for line, name in found["unnamed"]]
         for method in found["methods"]:
             catalog._add(Method.model_validate(method))
@@ -134,7 +116,7 @@ def _describers_hash() -> str:
 
 
 def _description(
-    source: Source, files: list[Path], describe: Describer, retry_broken: bool
+    source: MethodFile, files: list[Path], describe: Describer, retry_broken: bool
 ) -> dict[str, Any]:
     contents = [*map(file_hash, files), _describers_hash()]
     path = cache_file("methods", [str(source), contents])
@@ -151,7 +133,7 @@ def _has_changed(hashes: dict[str, str]) -> bool:
     return any(not Path(path).is_file() or file_hash(Path(path)) != then for path, then in hashes.items())
 
 
-def _folder_sources(folders: Sequence[Path]) -> list[Source]:
+def _folder_sources(folders: Sequence[Path]) -> list[MethodFile]:
     for folder in folders:
         if not folder.is_dir():
             raise InputError(f"the methods folder {folder} does not exist")
@@ -159,14 +141,14 @@ def _folder_sources(folders: Sequence[Path]) -> list[Source]:
         folder.resolve() for folder in [*BUILT_IN_FOLDERS.values(), Path("methods"), *folders]
     )
     return [
-        Source(path, root)
+        MethodFile(path, root)
         for root in roots
         for path in sorted(root.glob("*.py"))
         if not path.name.startswith(("_", "."))
     ]
 
 
-def _entry_point_sources(problems: list[str]) -> list[Source]:
+def _entry_point_sources(problems: list[str]) -> list[MethodFile]:
     sources = []
     for entry in metadata.entry_points(group=ENTRY_POINT_GROUP):
         top, *inner = entry.module.split(".")
@@ -179,7 +161,7 @@ def _entry_point_sources(problems: list[str]) -> list[Source]:
             (path for path in (module / "__init__.py", module.with_suffix(".py")) if path.is_file()), None
         )
         if spec and path:
-            sources.append(Source(path, root, entry.module + (f":{entry.attr}" if entry.attr else "")))
+            sources.append(MethodFile(path, root, entry.module + (f":{entry.attr}" if entry.attr else "")))
         else:
             problems.append(f"the entry point {entry.name} is skipped: there is no module {entry.module}")
     return sources

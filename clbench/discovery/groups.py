@@ -1,7 +1,7 @@
 """The groups of built-in methods, and the order of all methods in tables."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,26 +12,32 @@ _M = TypeVar("_M", bound=MethodFacts)
 _GROUPS = tomllib.loads((BUILT_IN_FOLDERS["clbench.baselines"] / "groups.toml").read_text(encoding="utf-8"))
 PAPER_METHODS: tuple[str, ...] = tuple(_GROUPS["paper"])
 REFERENCE_METHODS: tuple[str, ...] = tuple(_GROUPS["references"])
-
-_EXTRA_FILES = {
-    name: BUILT_IN_FOLDERS[f"clbench.{Path(file).parent}"] / Path(file).name
-    for name, file in _GROUPS["extras"].items()
-}
-_AFTER_USERS = (*REFERENCE_METHODS, *_EXTRA_FILES)
+EXTRA_METHODS: tuple[str, ...] = tuple(_GROUPS["extras"])
+_AFTER_USERS = (*REFERENCE_METHODS, *EXTRA_METHODS)
 
 
-def is_extra(name: str, path: Path) -> bool:
-    return _EXTRA_FILES.get(name) == path
+def is_built_in(path: Path) -> bool:
+    is_shipped = (
+        path.parent == BUILT_IN_FOLDERS["clbench.methods"] and path.name in _GROUPS["files_in_methods"]
+    )
+    return is_shipped or path.parent == BUILT_IN_FOLDERS["clbench.baselines"]
 
 
 def is_reference(method: MethodFacts) -> bool:
-    return method.is_extra or method.name in REFERENCE_METHODS
+    return method.name in _AFTER_USERS
+
+
+def expand_names(given: str | Sequence[str], everything: Iterable[str]) -> list[str]:
+    """The names that --methods stands for."""
+    groups = {"all": list(everything), "paper": list(PAPER_METHODS)}
+    names = map(str.strip, given.split(",") if isinstance(given, str) else given)
+    return list(dict.fromkeys(one for name in names for one in groups.get(name, [name])))
 
 
 def table_position(method: MethodFacts) -> tuple[int, str]:
     """The paper's methods, then users', then the references."""
     name = method.name
-    if is_reference(method) and name in _AFTER_USERS:
+    if is_reference(method):
         return len(PAPER_METHODS) + 1 + _AFTER_USERS.index(name), name
     return PAPER_METHODS.index(name) if name in PAPER_METHODS else len(PAPER_METHODS), name
 

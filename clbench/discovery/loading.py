@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clbench.discovery.code import BUILT_IN_FOLDERS, Source, code_hash, short_path
+from clbench.discovery.code import BUILT_IN_FOLDERS, MethodFile, code_hash, short_path
 from clbench.discovery.method import Method
 
 _PACKAGE = "_clbench_methods"
@@ -18,7 +18,7 @@ _LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purel
 _usual_folders: set[str] = set()
 
 
-def import_source(source: Source) -> types.ModuleType:
+def import_source(source: MethodFile) -> types.ModuleType:
     _usual_folders.update(sys.path, sys.path_importer_cache)
     importlib.invalidate_caches()
     if source.entry_point:
@@ -38,7 +38,7 @@ def import_source(source: Source) -> types.ModuleType:
     return module
 
 
-def with_added_roots(source: Source) -> Source:
+def with_added_roots(source: MethodFile) -> MethodFile:
     """After its import: the source with the folders on a changed sys.path in which it has helpers."""
     # The cache also has those that were taken off the path again.
     searched = {*sys.path, *sys.path_importer_cache} - _usual_folders
@@ -62,7 +62,7 @@ def _is_a_loaded_package(folder: Path) -> bool:
     return str(folder) not in sys.path and folder in places
 
 
-def unhashed_helpers(source: Source) -> list[str]:
+def unhashed_helpers(source: MethodFile) -> list[str]:
     """After a run: warnings about helpers that were found only while it trained."""
     late = with_added_roots(replace(source, added_roots=()))
     return [
@@ -72,17 +72,10 @@ def unhashed_helpers(source: Source) -> list[str]:
     ]
 
 
-def load_method(method: Method) -> tuple[Any, list[types.ModuleType]]:
-    """The method's class, and the modules that hold its code."""
-    trees = method.source.read()
-    if code_hash(trees) != method.code:
+def load_method(method: Method) -> Any:
+    """The method's class."""
+    if code_hash(method.source.read()) != method.code:
         raise RuntimeError(
             f"{short_path(method.source.path)} or a helper was edited during the sweep; run it again"
         )
-    earlier = set(sys.modules)
-    module = import_source(method.source)
-    loaded = [sys.modules[name] for name in sorted(sys.modules.keys() - earlier)]
-    own = [
-        one for one in loaded if Path(getattr(one, "__dict__", {}).get("__file__") or "").resolve() in trees
-    ]
-    return getattr(module, method.class_name), list(dict.fromkeys([module, *own]))
+    return getattr(import_source(method.source), method.class_name)

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from clbench.discovery.code import Source
+from clbench.discovery.code import MethodFile
+from clbench.discovery.groups import is_built_in
 from clbench.records.record import MethodFacts
 from clbench.support.errors import InputError, unknown
 
@@ -14,15 +15,24 @@ _BOUNDS = {"minimum": "ge", "maximum": "le", "exclusiveMinimum": "gt", "exclusiv
 
 
 class Method(MethodFacts):
-    source: Source
+    source: MethodFile
     class_name: str
     summary: str
     sparse_replay: bool
     needs_fine_tuning: bool
-    # Which of `lr` and `inner_lr` can have an effect on it.
-    rates: list[str]
+    resumable: bool
+    uses_lr: bool
     # Each setting's type, as JSON Schema.
     schemas: dict[str, dict[str, Any]]
+
+    @property
+    def rates(self) -> list[str]:
+        """Those that `clbench tune` searches unasked."""
+        return [rate for rate, is_used in {"lr": self.uses_lr, "inner_lr": self.episodic}.items() if is_used]
+
+    @property
+    def is_built_in(self) -> bool:
+        return is_built_in(self.source.path)
 
     def facts(self) -> MethodFacts:
         return MethodFacts(**{key: getattr(self, key) for key in MethodFacts.model_fields})

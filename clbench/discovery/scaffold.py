@@ -14,7 +14,7 @@ _TEMPLATES = Path(__file__).parent / "templates"
 def write_method(name: str, folder: Path, episodic: bool, catalog: Catalog) -> Path:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_+-]*", name) or name in ("all", "paper"):
         raise InputError(f"'{name}' will not do: start with a letter, and use letters, digits, -, _ and +")
-    if name in catalog.methods and not catalog.methods[name].is_extra:
+    if name in catalog.methods and not catalog.methods[name].is_built_in:
         raise InputError(
             f"the method '{name}' exists already, in {short_path(catalog.methods[name].source.path)}"
         )

@@ -1,50 +1,39 @@
-"""What workers are asked to do. Imports are inside, so that the process that asks needs no torch."""
+"""What other processes are asked to do. Imports are inside, so that the process that asks needs no torch."""
 
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from clbench.discovery.code import Source
-from clbench.execution.gpus import free_bytes
-from clbench.execution.isolation import in_child
-from clbench.execution.jobs import RunJob, RunStatus
-from clbench.models.pooling import Traits
-
-if TYPE_CHECKING:
-    from clbench.execution.method_checks import Check
+from clbench.discovery.code import MethodFile
+from clbench.execution.jobs import RunJob
+from clbench.execution.pool import Call, child_for
+from clbench.models.inputs import InputFormat, build_blocks
 
 
-def describe(source: Source) -> dict[str, Any]:
-    from clbench.discovery.describe import describe
-    from clbench.execution.preloading import preload_libraries
-
-    preload_libraries()
-    return in_child(describe, source)
+def imported(module: str, function: str, *arguments: Any) -> Any:
+    return getattr(import_module(f"clbench.{module}"), function)(*arguments)
 
 
-def execute(jobs: list[RunJob]) -> list[RunStatus]:
-    from clbench.execution.execute import execute
-
-    return execute(jobs)
+def _preloading(function: str, *arguments: Any) -> partial[None]:
+    return partial(imported, "execution.preloading", function, *arguments)
 
 
-def check_method(job: RunJob) -> list["Check"]:
-    from clbench.execution.method_checks import check_method
-
-    return check_method(job)
-
-
-def ask_tokenizer(question: str, folder: Path, *arguments: Any) -> Any:
-    """`question` names a function of `tokenizing`."""
-    from clbench.models import tokenizing
-
-    return getattr(tokenizing, question)(folder, *arguments)
+def describe(source: MethodFile) -> Call:
+    arguments = ("discovery.describe", "describe", source)
+    return Call(imported, arguments, child_for(), _preloading("preload_libraries"))
 
 
-def examine(folder: Path) -> Traits:
-    from clbench.models.encoders import examine
+def train(jobs: list[RunJob]) -> Call:
+    arguments = ("execution.training", "train", jobs)
+    return Call(imported, arguments, child_for(jobs[0].device), _preloading("preload_run", jobs[0]))
 
-    return examine(folder)
+
+def check_method(job: RunJob) -> Call:
+    arguments = ("execution.method_checks", "check_method", job)
+    return Call(imported, arguments, child_for(), _preloading("preload_run", job))
 
 
-def free_gpu_bytes(devices: list[str]) -> int:
-    return in_child(free_bytes, devices, fork=False)
+def build_inputs(form: InputFormat, blocks: list[tuple[Path, list[str]]], device: str) -> Call:
+    place = child_for(device if form.frozen else "cpu")
+    return Call(build_blocks, (form, blocks, device), place, _preloading("preload_encoder", form))

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from clbench.execution import calls
-from clbench.execution.gpus import runs_that_fit, torch_build
-from clbench.execution.pool import Pool
+from clbench.execution.gpus import free_bytes, runs_that_fit, torch_build
+from clbench.execution.pool import Call, Pool
 from clbench.records.settings import Settings
 from clbench.support.console import warn
 from clbench.support.machine import emulates_bf16, memory_bytes, usable_cores
@@ -16,10 +15,10 @@ def examine_devices(pool: Pool, devices: list[str]) -> int | None:
     """Refuses GPUs that torch cannot use. Gives the free bytes of each, or None for the CPU."""
     if devices == ["cpu"]:
         return None
-    build = pool.ask(torch_build).unwrap()
+    build = pool.ask(torch_build)
     for device in devices:
         build.refuse_unless_it_runs_on(device)
-    return int(pool.ask(calls.free_gpu_bytes, devices).unwrap())
+    return int(pool.call(Call(free_bytes, (devices,), "new process")).unwrap())
 
 
 def warn_of_emulation(devices: list[str], settings: Iterable[Settings]) -> None:

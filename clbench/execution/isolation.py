@@ -8,6 +8,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar, cast
 
@@ -16,6 +17,8 @@ from clbench.support.errors import InputError
 _T = TypeVar("_T")
 # Elsewhere, the system's libraries do not survive a fork.
 CAN_FORK = sys.platform == "linux"
+# A call's value, or its error.
+Answer = tuple[Any, Exception | None]
 
 
 class Crash(Exception):
@@ -26,40 +29,49 @@ def ending(code: int) -> str:
     return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
 
 
-def answer(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Exception | None]:
+def answer(function: Callable[..., Any], *arguments: Any) -> Answer:
     """The value, or an error that any process can unpickle."""
     try:
         return function(*arguments), None
     except (InputError, OSError, Crash) as error:
-        return None, next(kind for kind in (InputError, OSError, Crash) if isinstance(error, kind))(
-            str(error)
-        )
+        kind = next(kind for kind in (InputError, OSError, Crash) if isinstance(error, kind))
+        return None, kind(str(error))
     except Exception:
         return None, RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
 
 
-def in_child(function: Callable[..., _T], *arguments: Any, fork: bool = CAN_FORK) -> _T:
-    """A fork starts with everything that this process has loaded. Otherwise the child starts empty."""
-    processes: Any = multiprocessing.get_context("fork" if fork else "spawn")
-    ours, theirs = processes.Pipe(duplex=False)
-    child = processes.Process(target=_serve, args=(theirs, function, arguments))
-    # Python warns of other threads. Ours only waits for the parent to end.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        child.start()
-    theirs.close()
-    with ours:
+class Child:
+    """A call under way. A fork starts with all that this process has loaded; otherwise it starts empty."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], fork: bool) -> None:
+        processes: Any = multiprocessing.get_context("fork" if fork else "spawn")
+        self.connection, theirs = processes.Pipe(duplex=False)
+        self._process = processes.Process(target=_serve, args=(theirs, function, arguments))
+        # Python warns of other threads. Ours only waits for the parent to end.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            self._process.start()
+        theirs.close()
+
+    def has_ended(self, timeout: float = 0) -> bool:
         # A dead child's own children may hold the pipe open.
-        while not ours.poll(1) and child.is_alive():
-            pass
-        try:
-            value, error = ours.recv() if ours.poll() else (None, EOFError())
-        except (EOFError, OSError):
-            value, error = None, EOFError()
-    if isinstance(error, EOFError):
-        child.join()
-        raise Crash(ending(child.exitcode))
-    child.join()
-    child.close()
+        return bool(self.connection.poll(timeout)) or not self._process.is_alive()
+
+    def reply(self) -> Answer:
+        """Once it has ended."""
+        reply = None
+        with self.connection, suppress(EOFError, OSError):
+            reply = self.connection.recv() if self.connection.poll() else None
+        self._process.join()
+        reply = reply or (None, Crash(ending(self._process.exitcode)))
+        self._process.close()
+        return reply
+
+
+def in_child(function: Callable[..., _T], *arguments: Any, fork: bool = CAN_FORK) -> _T:
+    child = Child(function, arguments, fork)
+    while not child.has_ended(1):
+        pass
+    value, error = child.reply()
     if error:
         raise error
     return cast(_T, value)

@@ -10,7 +10,6 @@ from clbench.models.inputs import ClassGroups, TaskInputs
 from clbench.records.record import RunSpec
 from clbench.records.settings import Settings, make_settings
 from clbench.records.store import RunFiles
-from clbench.support.files import digest
 
 if TYPE_CHECKING:
     from clbench.training.setup import Setup
@@ -31,6 +30,9 @@ class RunJob:
     first_groups: ClassGroups | None = None
     # Its share of its GPU's free memory.
     gpu_bytes: int | None = None
+    feature_flops: float = 0.0
+    # How often it has run out of memory, and got smaller chunks for that.
+    shrinks: int = 0
 
     @property
     def run_id(self) -> str:
@@ -43,29 +45,38 @@ class RunJob:
     @property
     def setup(self) -> "Setup":
         """For workers: it imports torch."""
+        import torch
+
+        from clbench.models.chunks import Limits
         from clbench.training.setup import Setup
 
+        limits = (
+            Limits.within(self.gpu_bytes) if self.gpu_bytes else Limits.default(torch.device(self.device))
+        )
+        for _ in range(self.shrinks):
+            limits = limits.smaller() or limits
         run = self.spec.identity
-        classes = self.spec.data.classes
         return Setup(
-            self.settings,
-            run.config.options,
-            classes,
-            run.seed,
-            self.order,
-            self.device,
-            self.encoder_folder,
-            self.pooling,
-            self.groups is not None,
-            self.is_trained_once and self.spec.method.continual,
-            None if self.groups == self.training_groups else self.groups,
+            settings=self.settings,
+            options=run.config.options,
+            classes=self.spec.data.classes,
+            seed=run.seed,
+            order=self.order,
+            device=self.device,
+            encoder_folder=self.encoder_folder,
+            pooling=self.pooling,
+            is_split=self.groups is not None,
+            is_trained_once=self.is_trained_once,
+            feature_flops=self.feature_flops,
+            limits=limits,
         )
 
     @property
     def is_trained_once(self) -> bool:
-        """Whether every order gets the same stream, so that one training serves them all."""
+        """Whether every order gets the same stream and the same scores, so that one run serves them all."""
         method = self.spec.method
-        return not method.continual or (method.order_free and not self.settings.each_order)
+        ignores_order = not method.continual or (method.order_free and not self.settings.each_order)
+        return ignores_order and not method.uses_task_identity
 
     @property
     def training_groups(self) -> ClassGroups | None:
@@ -74,19 +85,23 @@ class RunJob:
     @property
     def order(self) -> list[str]:
         tasks = self.spec.identity.tasks
-        return sorted(tasks) if self.is_trained_once else tasks
+        return sorted(tasks) if self.is_trained_once or not self.spec.method.continual else tasks
 
-    @property
-    def first_task_key(self) -> str:
-        """Equal for runs that are the same until their first task is trained and scored."""
-        start = {"order": None, "tasks": self.order[:1], "groups": self.training_groups}
-        return digest(self.spec.identity.model_dump() | start)
+
+def by_training(jobs: list[RunJob]) -> list[list[RunJob]]:
+    """Each group needs one training: it is one job, or the orders of a method that is trained once."""
+    groups: dict[str, list[RunJob]] = {}
+    for job in jobs:
+        run = job.spec.identity
+        key = f"{run.version} {run.seed}" if job.is_trained_once else job.run_id
+        groups.setdefault(key, []).append(job)
+    return list(groups.values())
 
 
 @dataclass(frozen=True)
 class RunStatus:
     # "found" and "busy": another sweep has finished it, or is training it.
-    # "restart" and "out of memory" ask for another process, and never leave the worker.
+    # "restart" and "out of memory" ask for another try in a new process.
     state: Literal["trained", "found", "busy", "failed", "restart", "out of memory"]
     message: str = ""
 

@@ -7,10 +7,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from clbench.execution.execute import in_clean_process
-from clbench.execution.isolation import Crash
+import numpy as np
+
+from clbench.execution.isolation import Crash, in_child
 from clbench.execution.jobs import RunJob
-from clbench.execution.watched_runs import Trace, located, resumed_run, until_interrupted, whole_run
+from clbench.execution.watched_runs import (
+    Trace,
+    located,
+    resumed_run,
+    reversed_run,
+    scored_only_at_the_end,
+    until_interrupted,
+    whole_run,
+)
 from clbench.support.errors import InputError
 from clbench.training.data import load_data
 
@@ -18,8 +27,9 @@ from clbench.training.data import load_data
 Check = tuple[str, bool, str]
 # The share of the way from always guessing the commonest class to being always right.
 _GAIN = 1 / 3
-# Sums in another order round otherwise, which can turn an example or two.
-_ROUNDING_POINTS = 1.0
+# Sums in another order round otherwise. That moves an example's scores by less than this share of their
+# spread, and can break a tie for this share of the examples.
+_ROUNDING, _TIES = 1e-3, 0.01
 
 
 class _Checks:
@@ -27,7 +37,7 @@ class _Checks:
         self._job = job
 
     def _call(self, function: Callable[..., Any], *arguments: Any, job: RunJob | None = None) -> Any:
-        return in_clean_process(self._job, located, function, job or self._job, *arguments)
+        return in_child(located, function, job or self._job, *arguments)
 
     @cached_property
     def _usual(self) -> Trace:
@@ -35,7 +45,7 @@ class _Checks:
         return trace
 
     def learns(self) -> tuple[bool, str]:
-        data, seen = load_data(self._job.tasks, self._job.groups), []
+        data, seen = load_data(self._job.tasks, self._job.training_groups), []
         # One is enough: a task may be too hard for so few examples.
         for test in sorted(data.test, key=lambda task: len(task.y.unique())):
             identity = self._job.spec.identity.model_copy(update={"tasks": [test.name]})
@@ -50,7 +60,7 @@ class _Checks:
 
     def repeats(self) -> tuple[bool, str]:
         if self._usual.result == self._call(whole_run).result:
-            return True, "the same weights and predictions"
+            return True, "the same weights and scores"
         return False, "two runs differ; draw only from the global generators"
 
     def keeps_budget(self) -> tuple[bool, str]:
@@ -62,14 +72,15 @@ class _Checks:
     def only_predicts(self) -> tuple[bool, str]:
         if self._usual.scoring_moved_weights:
             return False, "evaluation changed the weights"
-        if self._usual.result == self._call(whole_run, True).result:
+        if self._usual.result == self._call(scored_only_at_the_end).result:
             return True, "test examples leave no trace"
-        return False, "results change with the test labels, or with evaluating more often"
+        return False, "results change with evaluating more often"
 
     def moves_weights(self) -> tuple[bool, str]:
         if names := self._usual.unmoved:
-            more = f" and {len(names) - 1} more" * (len(names) > 1)
-            return False, f"{names[0]}{more} never changed; if that is meant, call requires_grad_(False)"
+            more = f" and {len(names) - 1} more" if names[1:] else ""
+            advice = "if that is meant, build it with requires_grad_(False)"
+            return False, f"{names[0]}{more} never changed; {advice}"
         return True, "none stayed as it was"
 
     def scores_what_it_trains(self) -> tuple[bool, str]:
@@ -79,25 +90,21 @@ class _Checks:
         )
 
     def ignores_order(self) -> tuple[bool, str]:
-        spec = self._job.spec
-        config = spec.identity.config
-        config = config.model_copy(update={"settings": config.settings | {"each_order": True}})
-        identity = spec.identity.model_copy(update={"config": config, "tasks": self._job.order[::-1]})
-        backwards = replace(self._job, spec=spec.model_copy(update={"identity": identity}))
-        usual, other = self._usual.outcome.accuracy, self._call(whole_run, job=backwards).outcome.accuracy
-        gap = max(abs(usual[task] - other[task]) for task in usual)
-        seen = f"with the tasks reversed, a task's accuracy moves by {gap:.1f} points at most"
-        return gap <= _ROUNDING_POINTS, seen + "; remove order_free" * (gap > _ROUNDING_POINTS)
+        usual, other = self._usual.scores, self._call(reversed_run).scores
+        spread = np.ma.masked_invalid(usual).std(1, keepdims=True).filled(0)
+        share = 1 - np.isclose(other, usual, rtol=0, atol=_ROUNDING * spread).all(1).mean()
+        seen = f"with the stream reversed, {share:.0%} of the test examples get other scores"
+        return (True, seen) if share <= _TIES else (False, f"{seen}; remove `order_free`")
 
     def resumes(self) -> tuple[bool, str]:
+        if not self._job.method.resumable:
+            return True, "it is not `resumable`, so an interrupted run starts again"
         with tempfile.TemporaryDirectory(prefix="clbench-") as folder:
-            path = Path(folder, "run.pt")
-            resumed = self._call(until_interrupted, path) or self._call(resumed_run, path)
-        if isinstance(resumed, str):
-            return True, f"but only by starting again: {resumed}"
+            self._call(until_interrupted, Path(folder, "run.pt"))
+            resumed = self._call(resumed_run, Path(folder, "run.pt"))
         if resumed.result == self._usual.result:
-            return True, "the same weights and predictions as a whole run"
-        return False, "it differs from a whole run; keep all state on the strategy, not in files or libraries"
+            return True, "the same weights and scores as a whole run"
+        return False, "it differs from a whole run; save the rest in state_dict(), or remove `resumable`"
 
 
 def check_method(job: RunJob) -> list[Check]:

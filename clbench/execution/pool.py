@@ -1,19 +1,20 @@
-"""Worker processes that are kept between jobs, replaced when they die, and never outlive their parent.
+"""Calls in other processes. One server is kept between them, replaced if it dies, and ends with its parent.
 
-Not multiprocessing.Pool: that re-imports the user's script, and cannot tell which job killed a worker.
+Not multiprocessing.Pool: that re-imports the user's script, and cannot tell which call killed a worker.
 """
 
+import itertools
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection, wait
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from clbench.execution.isolation import Crash, ending
+from clbench.execution.isolation import CAN_FORK, Crash, ending
 from clbench.support.errors import SweepError
 
 TUNED_ENVIRONMENT = {
@@ -32,9 +33,27 @@ TUNED_ENVIRONMENT = {
 }
 
 
+Place = Literal["server", "fork", "new process"]
+
+
+def child_for(device: str = "cpu") -> Place:
+    # CUDA does not survive a fork.
+    return "fork" if CAN_FORK and device == "cpu" else "new process"
+
+
+@dataclass(frozen=True)
+class Call:
+    # A module-level function.
+    target: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    place: Place
+    # Loads in the server what its forks would each have to load.
+    preload: Callable[[], None] | None = None
+
+
 @dataclass(frozen=True)
 class Reply:
-    worker: int
+    ticket: int
     value: Any = None
     error: Exception | None = None
     # How the process ended, if it did.
@@ -48,14 +67,14 @@ class Reply:
         return self.value
 
 
-class _Worker:
+class _Server:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.connection, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
         handles = (theirs.fileno(), lifeline)
         self.process = subprocess.Popen(
             # -B: no .pyc files beside users' methods. -P: the working directory shadows no library.
-            [sys.executable, "-B", "-P", "-m", "clbench.execution.worker", *map(str, handles)],
+            [sys.executable, "-B", "-P", "-m", "clbench.execution.server", *map(str, handles)],
             pass_fds=handles,
             stdin=subprocess.DEVNULL,
             # What a method prints must not end up in a table or an export.
@@ -76,79 +95,69 @@ class _Worker:
 
 
 class Pool:
-    """A job is a module-level function and its arguments."""
-
     def __init__(self, size: int = 1, environment: Mapping[str, str] = TUNED_ENVIRONMENT) -> None:
-        self.size = size
-        self._environment = environment
-        self._workers: dict[int, _Worker] = {}
+        """`size` is the number of calls at a time."""
+        self.size, self._environment = size, environment
+        self._server: _Server | None = None
+        self._tickets = itertools.count()
         self.busy: set[int] = set()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for worker in self._workers.values():
-            worker.process.kill()
-        while self._workers:
-            self._workers.popitem()[1].stop()
-        self.busy.clear()
+        if self._server:
+            self._server.stop()
+        self._server, self.busy = None, set()
 
-    def idle(self) -> list[int]:
-        return [number for number in range(self.size) if number not in self.busy]
+    @property
+    def has_room(self) -> bool:
+        return len(self.busy) < self.size
 
-    def submit(self, number: int, target: Callable[..., Any], *arguments: Any) -> None:
-        if number in self._workers and self._workers[number].process.poll() is not None:
-            self.retire(number)
-        if number not in self._workers:
-            self._workers[number] = _Worker(self._environment)
-        self.busy.add(number)
-        # A worker that has just died is noticed by `wait`.
+    def submit(self, call: Call) -> int:
+        """Gives the ticket that the reply will have."""
+        if self._server and not self.busy and self._server.process.poll() is not None:
+            self.__exit__()
+        self._server = self._server or _Server(self._environment)
+        self.busy.add(ticket := next(self._tickets))
+        # A server that has just died is noticed by `wait`.
         with suppress(ConnectionError):
-            self._workers[number].connection.send((target, arguments))
-
-    def retire(self, number: int) -> None:
-        """The next job of this number gets a new process."""
-        if number in self._workers:
-            self._workers.pop(number).stop()
+            self._server.connection.send((ticket, call))
+        return ticket
 
     def wait(self, timeout: float = 1.0) -> list[Reply]:
-        connections: dict[Connection, int] = {
-            self._workers[number].connection: number for number in self.busy
-        }
-        ready = wait(list(connections), timeout)
-        replies = []
-        for connection, number in connections.items():
-            # A dead worker's own children may hold its connection open.
-            if connection in ready or self._workers[number].process.poll() is not None:
-                replies.append(self._receive(number))
-                self.busy.remove(number)
-        return replies
-
-    def _receive(self, number: int) -> Reply:
-        connection = self._workers[number].connection
+        if not (server := self._server):
+            time.sleep(timeout)
+            return []
         with suppress(EOFError, OSError):
-            if connection.poll():
-                value, error = connection.recv()
-                return (
-                    Reply(number, crash=str(error))
-                    if isinstance(error, Crash)
-                    else Reply(number, value, error)
-                )
-        return Reply(number, crash=self._workers.pop(number).stop(grace=2))
+            if server.connection.poll(timeout):
+                ticket, value, error = server.connection.recv()
+                self.busy.remove(ticket)
+                is_crash = isinstance(error, Crash)
+                return [Reply(ticket, crash=str(error)) if is_crash else Reply(ticket, value, error)]
+            # A dead server's children may hold its connection open.
+            if server.process.poll() is None:
+                return []
+        crash, lost = server.stop(grace=2), self.busy
+        self._server, self.busy = None, set()
+        return [Reply(ticket, crash=crash) for ticket in lost]
 
-    def ask(self, target: Callable[..., Any], *arguments: Any) -> Reply:
-        self.submit(0, target, *arguments)
+    def call(self, call: Call) -> Reply:
+        self.submit(call)
         while not (replies := self.wait()):
             pass
         return replies[0]
 
-    def map(self, target: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+    def ask(self, target: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a function in the server itself, which keeps what it loads."""
+        return self.call(Call(target, arguments, "server")).unwrap()
+
+    def map(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
         """Yields (position in `calls`, result) as calls finish."""
-        waiting, running = list(enumerate(calls))[::-1], {}
+        waiting, positions = list(enumerate(calls))[::-1], {}
         while waiting or self.busy:
-            for number in self.idle()[: len(waiting)]:
-                running[number], arguments = waiting.pop()
-                self.submit(number, target, *arguments)
+            while waiting and self.has_room:
+                position, call = waiting.pop()
+                positions[self.submit(call)] = position
             for reply in self.wait():
-                yield running[reply.worker], reply.unwrap()
+                yield positions[reply.ticket], reply.unwrap()

@@ -1,4 +1,4 @@
-"""What a worker loads once, so that the children forked from it need not."""
+"""What the server loads once, so that the children forked from it need not."""
 
 import gc
 from functools import cache
@@ -7,19 +7,24 @@ from importlib import import_module
 import torch
 
 from clbench.execution.jobs import RunJob
+from clbench.models.flops import flops_so_far
+from clbench.models.inputs import InputFormat
 from clbench.support.machine import describe_environment
-from clbench.training.data import load_data
 
 
 @cache
 def preload_libraries() -> None:
-    import_module("clbench.training.run")
+    for module in ("clbench.execution.training", "clbench.discovery.describe"):
+        import_module(module)
     # Building an optimiser imports much of torch.
     torch.optim.Adam([torch.zeros(1)], fused=True).zero_grad()
+    flops_so_far()
     _keep()
 
 
-def preload(job: RunJob) -> None:
+def preload_run(job: RunJob) -> None:
+    from clbench.training.data import load_data
+
     preload_libraries()
     data = load_data(job.tasks, job.training_groups)
     is_new = "index" not in vars(data)
@@ -31,6 +36,15 @@ def preload(job: RunJob) -> None:
         load_encoder(job.encoder_folder, job.pooling)
     if is_new:
         _keep()
+
+
+def preload_encoder(form: InputFormat) -> None:
+    from clbench.models.encoders import load_encoder
+    from clbench.models.tokenizing import load_tokenizer
+
+    load_tokenizer(form.weights.folder)
+    if form.frozen:
+        load_encoder(form.weights.folder, form.pooling)
 
 
 def _keep() -> None:

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from clbench.data.corpus import TaskTexts, Texts
+from clbench.execution import calls
 from clbench.execution.jobs import RunJob
-from clbench.execution.pool import Pool
+from clbench.execution.pool import Pool, child_for
 from clbench.execution.tokenizer import Tokenizer
 from clbench.models.inputs import (
     BLOCK_ROWS,
@@ -12,7 +13,6 @@ from clbench.models.inputs import (
     InputFormat,
     SplitInputs,
     TaskInputs,
-    build_block,
     is_built,
 )
 from clbench.planning.experiment import Experiment
@@ -25,6 +25,7 @@ from clbench.support.console import progress, warn
 from clbench.support.errors import InputError
 from clbench.support.files import (
     cache_file,
+    cached_json,
     read_cached,
     read_checked,
     write_checked,
@@ -57,6 +58,7 @@ def prepare_jobs(
             for order in {run.order for run in group}
         }
         folder = experiment.encoders.fetch(settings[key].encoder).folder
+        feature_flops = _feature_flops(experiment, pool, settings[key], samples[key])
         for run in group:
             method = experiment.catalog.methods[run.config.method]
             spec = RunSpec(
@@ -78,6 +80,7 @@ def prepare_jobs(
                     experiment.encoders.pooling(settings[key]),
                     experiment.store.files(spec.identity),
                     tensorboard=tensorboard,
+                    feature_flops=feature_flops,
                     groups=_class_groups(experiment, run.order),
                     first_groups=_class_groups(experiment, 1),
                 )
@@ -115,12 +118,8 @@ def build_inputs(
         for path, texts in form.blocks(split.texts).items()
         if not is_built(path)
     }
-    calls = [(form, path, texts, devices[0]) for path, texts in blocks.items()]
-    if calls:
-        title = "Computing features, once (examples)" if settings.frozen else "Tokenising (examples)"
-        with progress(title, sum(map(len, blocks.values()))) as advance:
-            for index, _ in pool.map(build_block, calls):
-                advance(len(calls[index][2]))
+    if blocks:
+        _build(pool, form, list(blocks.items()), devices[0])
 
     def inputs(split: Texts) -> SplitInputs:
         return SplitInputs.of(form.paths(split.texts), split.labels, _text_file(split))
@@ -134,6 +133,31 @@ def build_inputs(
         )
         for task in sample
     )
+
+
+def _build(pool: Pool, form: InputFormat, blocks: list[tuple[Path, list[str]]], device: str) -> None:
+    # A new process takes seconds to start, so each gets a whole share.
+    count = len(blocks) if child_for(device if form.frozen else "cpu") == "fork" else pool.size
+    shares = [blocks[first::count] for first in range(min(count, len(blocks)))]
+    title = "Computing features, once (examples)" if form.frozen else "Tokenising (examples)"
+    with progress(title, sum(len(texts) for _, texts in blocks)) as advance:
+        for index, _ in pool.map([calls.build_inputs(form, share, device) for share in shares]):
+            advance(sum(len(texts) for _, texts in shares[index]))
+
+
+def _feature_flops(experiment: Experiment, pool: Pool, settings: Settings, sample: list[TaskTexts]) -> float:
+    """What the encoder's pass over a training text costs on average, where its features are cached."""
+    if not settings.frozen:
+        return 0.0
+    weights, pooling = experiment.encoders.fetch(settings.encoder), experiment.encoders.pooling(settings)
+    by_length = cached_json(
+        "flops",
+        [weights.fingerprint, pooling],
+        lambda: pool.ask(calls.imported, "models.encoders", "flops_by_length", weights.folder, pooling),
+    )
+    texts = [text for task in sample for text in task.train.texts]
+    moments = Tokenizer(pool, weights).length_moments(texts, settings.max_tokens)
+    return float(round(sum(factor * moment for factor, moment in zip(by_length, moments, strict=True))))
 
 
 def _text_file(split: Texts) -> Path:

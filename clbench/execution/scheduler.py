@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from clbench.discovery.code import short_path
 from clbench.execution import calls
-from clbench.execution.jobs import RunJob, RunStatus, after_crash
+from clbench.execution.jobs import RunJob, RunStatus, after_crash, by_training
 from clbench.execution.pool import Pool
 from clbench.support.console import say
 from clbench.support.errors import SweepError
@@ -45,34 +45,6 @@ class Summary:
             )
 
 
-class _Queue:
-    """Jobs by first task. A worker takes all of one group, so that it can train that task once."""
-
-    def __init__(self, jobs: list[RunJob]) -> None:
-        groups: dict[str, list[RunJob]] = {}
-        for job in jobs:
-            groups.setdefault(job.first_task_key, []).append(job)
-        self._groups = deque(groups.values())
-        self._postponed: deque[tuple[float, RunJob]] = deque()
-
-    def __bool__(self) -> bool:
-        return bool(self._groups or self._postponed)
-
-    def postpone(self, job: RunJob) -> None:
-        self._postponed.append((time.monotonic() + _RETRY_SECONDS, job))
-
-    def take(self, idle_workers: int) -> list[RunJob]:
-        if not self._groups:
-            is_due = self._postponed and self._postponed[0][0] <= time.monotonic()
-            return [self._postponed.popleft()[1]] if is_due else []
-        group = self._groups.popleft()
-        # Sharing a first task saves less than a worker that would stay idle.
-        if group[1:] and len(self._groups) + 1 < idle_workers and not group[0].is_trained_once:
-            self._groups.appendleft(group[1:])
-            return group[:1]
-        return group
-
-
 def run_jobs(
     jobs: list[RunJob],
     pool: Pool,
@@ -81,23 +53,30 @@ def run_jobs(
     gpu_bytes: int | None = None,
 ) -> Summary:
     """A run that another sweep is training is waited for, and taken over if that sweep dies."""
-    queue, running, summary = _Queue(jobs), {}, Summary()
+    waiting, summary = deque(by_training(jobs)), Summary()
+    running: dict[int, list[RunJob]] = {}
+    postponed: deque[tuple[float, list[RunJob]]] = deque()
     share = gpu_bytes and gpu_bytes // math.ceil(min(pool.size, len(jobs)) / len(devices))
-    while queue or pool.busy:
-        for worker in pool.idle():
-            if group := queue.take(len(pool.idle())):
-                device = devices[worker % len(devices)]
-                running[worker] = [replace(job, device=device, gpu_bytes=share) for job in group]
-                pool.submit(worker, calls.execute, running[worker])
+    while waiting or postponed or running:
+        if postponed and not waiting and postponed[0][0] <= time.monotonic():
+            waiting.append(postponed.popleft()[1])
+        while waiting and pool.has_room:
+            device = min(devices, key=[group[0].device for group in running.values()].count)
+            group = [replace(job, device=device, gpu_bytes=share) for job in waiting.popleft()]
+            running[pool.submit(calls.train(group))] = group
         for reply in pool.wait(_RETRY_SECONDS / 4):
-            group = running.pop(reply.worker)
-            statuses = (
-                reply.unwrap() if reply.crash is None else [after_crash(job, reply.crash) for job in group]
-            )
+            group, again, busy = running.pop(reply.ticket), [], []
+            statuses = [after_crash(job, reply.crash) for job in group] if reply.crash else reply.unwrap()
             for job, status in zip(group, statuses, strict=True):
                 if status.state == "busy":
-                    queue.postpone(job)
+                    busy.append(job)
+                elif status.state in ("restart", "out of memory"):
+                    again.append(replace(job, shrinks=job.shrinks + (status.state == "out of memory")))
                 else:
                     summary.add(job, status)
                     advance(1)
+            if again:
+                waiting.appendleft(again)
+            if busy:
+                postponed.append((time.monotonic() + _RETRY_SECONDS, busy))
     return summary

@@ -5,14 +5,14 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from clbench.discovery.code import BUILT_IN_FOLDERS, Source, short_path
+from clbench.discovery.code import BUILT_IN_FOLDERS, MethodFile, short_path
 from clbench.discovery.method import Method
 from clbench.execution.devices import examine_devices, warn_of_emulation
-from clbench.execution.jobs import RunJob
+from clbench.execution.jobs import RunJob, by_training
 from clbench.execution.pool import Pool
 from clbench.execution.scheduler import Summary, run_jobs
 from clbench.support.console import progress, say
@@ -26,6 +26,8 @@ _LOOK_SECONDS = 2
 _LONGEST_PAUSE = 60
 _PATIENCE_SECONDS = 600
 _REQUEUES_AT_TIME_LIMIT = 50
+# Slurm may send its signal this much earlier than it is asked to, and a job takes a moment to start.
+_SLACK_SECONDS = 90
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Slurm:
             if job.files.record.exists():
                 summary.trained += 1
             elif job.files.failure.exists():
-                summary.failures.append(f"{job.spec.title} (log: {short_path(job.files.log)})")
+                cause = job.files.log.read_text(encoding="utf-8").strip().rpartition("\n")[2][:300]
+                summary.failures.append(f"{job.spec.title}: {cause} (log: {short_path(job.files.log)})")
             else:
                 summary.failures.append(
                     f"{job.spec.title}: its job ended first (logs: {short_path(folder / 'slurm')})"
@@ -80,13 +83,10 @@ class Slurm:
     def _packs(self, jobs: list[RunJob], workers: int) -> Iterator["Pack"]:
         # A job takes seconds to start, which is longer than a run on cached features.
         size = self.runs_per_job or workers * (60 if jobs[0].settings.frozen else 2)
-        groups: dict[str, list[RunJob]] = {}
-        for job in jobs:
-            groups.setdefault(job.first_task_key, []).append(job)
-        ordered = [job for group in groups.values() for job in group]
+        ordered = [job for group in by_training(jobs) for job in group]
         devices = [f"cuda:{index}" for index in range(self.gpus)] or ["cpu"]
         for start in range(0, len(ordered), size):
-            yield Pack(ordered[start : start + size], max(workers, self.gpus), devices)
+            yield Pack(ordered[start : start + size], max(workers, self.gpus), devices, self.minutes)
 
     def _submit(self, packs: list["Pack"], folder: Path, workers: int) -> list[str]:
         import submitit
@@ -102,7 +102,7 @@ class Slurm:
             "mem": self.memory_gb and f"{self.memory_gb}G",
             "cpus_per_task": packs[0].workers * threads,
             "array_parallelism": self.concurrency,
-            "signal_delay_s": min(90, 15 * self.minutes),
+            "signal_delay_s": _signal_delay(self.minutes),
             "additional_parameters": {"requeue": True},
             "setup": ["export HF_HUB_OFFLINE=1"],
         }
@@ -124,21 +124,50 @@ class Pack:
     jobs: list[RunJob]
     workers: int
     devices: list[str]
+    minutes: int
+    # Of this attempt: when it began, and the runs that have had all of its time.
+    started: float = 0.0
+    first: list[RunJob] = field(default_factory=list)
 
     def __call__(self) -> None:
         # submitit ignores SIGTERM. Ending at once frees the runs' locks for the job that takes over.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        with Pool(self.workers) as pool, progress("Training (runs)", len(self.jobs)) as advance:
-            warn_of_emulation(self.devices, (job.settings for job in self.jobs))
-            run_jobs(
-                self.jobs, pool, self.devices, advance, examine_devices(pool, self.devices)
-            ).raise_on_failure()
+        jobs = _unfinished(self.jobs)
+        self.started = time.time()
+        self.first = [job for group in by_training(jobs)[: self.workers] for job in group]
+        with Pool(self.workers) as pool, progress("Training (runs)", len(jobs)) as advance:
+            warn_of_emulation(self.devices, (job.settings for job in jobs))
+            gpu_bytes = examine_devices(pool, self.devices) if jobs else None
+            run_jobs(jobs, pool, self.devices, advance, gpu_bytes).raise_on_failure()
 
     def checkpoint(self) -> Any:
         """submitit calls this to requeue the job when it is pre-empted or nears its time limit."""
         from submitit.helpers import DelayedSubmission
 
-        return DelayedSubmission(self)
+        if time.time() - self.started >= 60 * self.minutes - _signal_delay(self.minutes) - _SLACK_SECONDS:
+            for group in by_training(_unfinished(self.first)):
+                if not any(map(self._has_new_checkpoint, group)):
+                    self._fail_at_the_limit(group)
+        return DelayedSubmission(self) if _unfinished(self.jobs) else None
+
+    def _has_new_checkpoint(self, job: RunJob) -> bool:
+        return job.files.checkpoint.exists() and job.files.checkpoint.stat().st_mtime >= self.started
+
+    def _fail_at_the_limit(self, jobs: list[RunJob]) -> None:
+        """Another attempt would get no further than this one did."""
+        for job in jobs:
+            why = "wrote no checkpoint" if job.method.resumable else "cannot resume, as it is not `resumable`"
+            reason = f"it met the time limit of {self.minutes} minute(s) and {why}; raise --time-limit"
+            job.files.fail(job.spec, "TimeLimit", reason + "\n")
+
+
+def _unfinished(jobs: list[RunJob]) -> list[RunJob]:
+    return [job for job in jobs if not (job.files.record.exists() or job.files.failure.exists())]
+
+
+def _signal_delay(minutes: int) -> int:
+    """How many seconds before its time limit a job is told to requeue itself."""
+    return min(90, 15 * minutes)
 
 
 def _carry(method: Method, folder: Path) -> Method:
@@ -151,7 +180,7 @@ def _carry(method: Method, folder: Path) -> Method:
         if path.is_relative_to(source.root):
             with atomic(root / path.relative_to(source.root)) as file:
                 file.write(path.read_bytes())
-    return method.model_copy(update={"source": Source(root / source.path.name, root)})
+    return method.model_copy(update={"source": MethodFile(root / source.path.name, root)})
 
 
 def _wait(jobs: list[RunJob], arrays: list[str]) -> None:
@@ -173,6 +202,6 @@ def _wait(jobs: list[RunJob], arrays: list[str]) -> None:
                     raise SweepError(
                         f"squeue does not answer ({queue.stderr.strip()}); the jobs may still be running"
                     )
-            left = [job for job in waiting if not (job.files.record.exists() or job.files.failure.exists())]
+            left = _unfinished(waiting)
             advance(len(waiting) - len(left))
             waiting = left

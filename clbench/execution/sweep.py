@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from clbench.discovery.code import Source
+from clbench.discovery.code import MethodFile
 from clbench.discovery.finding import Describer
 from clbench.execution import calls
 from clbench.execution.devices import default_jobs, examine_devices, warn_of_emulation
@@ -98,7 +98,7 @@ def open_sweep(
         request = replace(request, device="cpu", remote_gpus=execution.slurm.gpus > 0)
     with Pool() as pool:
         experiment = Experiment(
-            request, trains, describer(pool), lambda folder: pool.ask(calls.examine, folder).unwrap()
+            request, trains, describer(pool), partial(pool.ask, calls.imported, "models.encoders", "examine")
         )
         if announce:
             experiment.announce()
@@ -106,8 +106,8 @@ def open_sweep(
 
 
 def describer(pool: Pool) -> Describer:
-    def describe(source: Source) -> dict[str, Any]:
-        reply = pool.ask(calls.describe, source)
+    def describe(source: MethodFile) -> dict[str, Any]:
+        reply = pool.call(calls.describe(source))
         if reply.crash is None:
             return dict(reply.unwrap())
         return {"problem": [str(source.path), 1, f"importing it ended the process ({reply.crash})"]}

@@ -4,7 +4,7 @@ from functools import cached_property
 from importlib import metadata
 from typing import Any
 
-from clbench.execution import calls
+from clbench.execution.calls import imported
 from clbench.execution.pool import Pool
 from clbench.models.weights import Weights
 from clbench.support.files import cached_json
@@ -22,11 +22,14 @@ class Tokenizer:
     def count_tokens(self, texts: list[str]) -> list[int]:
         return list(self._ask(self.behaviour, "count_tokens", texts))
 
+    def length_moments(self, texts: list[str], max_tokens: int) -> list[float]:
+        return list(self._ask(self.behaviour, "length_moments", texts, max_tokens))
+
     def unknown_share(self, texts: list[str]) -> float:
         return float(self._ask(self.behaviour, "unknown_share", texts))
 
     def _ask(self, depends_on: Any, question: str, *arguments: Any) -> Any:
         def answer() -> Any:
-            return self._pool.ask(calls.ask_tokenizer, question, self._weights.folder, *arguments).unwrap()
+            return self._pool.ask(imported, "models.tokenizing", question, self._weights.folder, *arguments)
 
         return cached_json("tokenizer", [self._weights.fingerprint, depends_on, question, arguments], answer)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from clbench.discovery.code import short_path
@@ -16,23 +17,21 @@ from clbench.execution.jobs import RunJob
 from clbench.execution.training import start_run
 from clbench.records.record import Outcome
 from clbench.support.errors import InputError
-from clbench.support.files import digest
 from clbench.training.checkpoint import Checkpoint
-from clbench.training.context import context
-from clbench.training.data import Data, load_data
-from clbench.training.measures import Measure
-from clbench.training.optimizers import Follower, origin_of
+from clbench.training.method.stream import Task
+from clbench.training.optimizers import held_by, weights_behind
+from clbench.training.ordering import joined
+from clbench.training.resuming import NotResumable
 from clbench.training.run import Run
-from clbench.training.snapshot import UnsavableError
-from clbench.training.soundness import weights_behind
-from clbench.training.strategy import follower_of
+from clbench.training.state import outside_the_model, weight_name
 
 
 @dataclass(frozen=True)
 class Trace:
     outcome: Outcome
-    # Hashes of the final weights and predictions.
+    # Hashes of the final weights and scores.
     result: tuple[str, str]
+    scores: NDArray[Any]
     scoring_moved_weights: bool
     unmoved: list[str]
     scoring_problem: str | None
@@ -46,159 +45,148 @@ def _hash(tensors: Iterable[Tensor]) -> str:
 
 
 class _WatchedRun(Run):
-    """Counts memory at every step, and follows the weights and the final predictions."""
+    """Counts memory at every step, and follows the weights."""
 
-    scores_midway = True
     scoring_moved_weights = False
 
-    def watch(self) -> None:
-        # By identity, since a name can come to stand for another weight.
-        self._first_seen: dict[Tensor, str] = {}
-        self._trained: set[Tensor] = set()
-        self._measures.append(_Predictions())
-        self._note_new_weights()
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        # Each weight that has been trainable, with its first values. A name can pass to another weight.
+        self._first_values: dict[Tensor, str] = {}
+        self._uses_gradients = False
+        self._note_trainable(array for _, array in outside_the_model(self.strategy).arrays)
 
-    def _weights(self) -> dict[Tensor, str]:
-        found = context(self.strategy).graph.walk((Tensor, Follower, torch.optim.Optimizer))
-        return {thing: name for name, thing in found if isinstance(thing, nn.Parameter)}
+    def _note_trainable(self, others: Iterable[Any] = ()) -> None:
+        for weight in [*self.strategy.model.parameters(), *held_by(self.strategy.optimizer), *others]:
+            if isinstance(weight, nn.Parameter) and weight.requires_grad and weight not in self._first_values:
+                self._first_values[weight] = _hash([weight])
 
-    def _note_new_weights(self) -> None:
-        self._first_seen |= {
-            weight: _hash([weight]) for weight in self._weights() if weight not in self._first_seen
-        }
+    def after_step(self) -> None:
+        self.weigh()
+        self._note_trainable()
+        self._uses_gradients |= bool(weights_behind(self.strategy.mb_output))
+        super().after_step()
 
-    def _after_step(self) -> None:
-        self._count_memory()
-        self._note_new_weights()
-        self._trained |= weights_behind(self.strategy.mb_output)
-        super()._after_step()
-
-    def _enforce_budget(self) -> None:
+    def enforce_budget(self) -> None:
         """The budget is a check of its own."""
 
-    def score(self, number: int, whole: bool) -> None:
-        if not (whole or self.scores_midway):
-            self.progress.scores.append([0, 0])
-            return
+    def score(self, sample: int | None = None) -> list[Task]:
         before = _hash(self.strategy.model.state_dict().values())
-        super().score(number, whole)
+        scored = super().score(sample)
         self.scoring_moved_weights |= before != _hash(self.strategy.model.state_dict().values())
+        return scored
 
     def trace(self) -> Trace:
-        outcome, weights = self.outcome(), self._weights()
-        result = _hash(self.strategy.model.state_dict().values()), outcome.measures["predictions"]
-        in_model = set(self.strategy.model.parameters())
-        copies = {weight for _, weight, is_copy in follower_of(self.strategy).loose() if is_copy}
-        unmoved = {
-            weight
-            for weight in weights
-            if weight.requires_grad
-            and weight not in copies
-            and self._first_seen.get(weight) == _hash([weight])
-        }
-        if not (outcome.optimizer_steps or self._trained):
-            # It learns without gradients, and has no use for the model's own layers.
-            unmoved -= in_model
-        # A pretrained encoder may have parts that no output depends on, such as a key's bias.
-        encoder = getattr(self.strategy.model, "encoder", None) or nn.Module()
-        modules = [module for module in encoder.modules() if origin_of(module).is_plain]
-        pretrained = {weight for module in modules for weight in module.parameters(recurse=False)}
-        if any(weight.requires_grad and weight not in unmoved for weight in pretrained & weights.keys()):
-            unmoved -= pretrained
-        names = [name for weight, name in weights.items() if weight in unmoved]
+        outcome, scores, unmoved = self.outcome(), joined(self.scored).x, self._unmoved()
+        result = _hash(self.strategy.model.state_dict().values()), _hash([scores])
         return Trace(
-            outcome, result, self.scoring_moved_weights, names, self._scoring_problem(weights, unmoved)
+            outcome,
+            result,
+            scores.numpy(),
+            self.scoring_moved_weights,
+            list(unmoved.values()),
+            self._scoring_problem(unmoved),
         )
 
-    def _scoring_problem(self, names: dict[Tensor, str], unmoved: set[Tensor]) -> str | None:
-        scored: set[Tensor] = set()
+    def _unmoved(self) -> dict[Tensor, str]:
+        strategy = self.strategy
+        in_model = {weight: name for name, weight in strategy.model.named_parameters()}
+        kept = {id(array) for _, array in outside_the_model(strategy).arrays} | set(map(id, in_model))
+        weights = [weight for weight in self._first_values if id(weight) in kept]
+        unmoved = {weight for weight in weights if self._first_values[weight] == _hash([weight])}
+        if not (strategy.tally.optimizer_steps or self._uses_gradients):
+            # It has no use for the model's own layers.
+            unmoved -= in_model.keys()
+        # A pretrained encoder may have parts that no output depends on, such as a key's bias.
+        names = self._pretrained_names()
+        pretrained = {weight for weight in weights if in_model.get(weight, "").endswith(names)}
+        if pretrained - unmoved:
+            unmoved -= pretrained
+        return {weight: weight_name(strategy, weight) for weight in weights if weight in unmoved}
 
-        def predict_with_a_graph() -> None:
-            if experience.batches.position:
+    def _pretrained_names(self) -> tuple[str, ...]:
+        if self.setup.settings.frozen:
+            return ()
+        from clbench.models.encoders import load_encoder
+
+        encoder = load_encoder(self.setup.encoder_folder, self.setup.pooling)
+        return tuple(name for name, _ in encoder.transformer.named_parameters())
+
+    def _scoring_problem(self, unmoved: dict[Tensor, str]) -> str | None:
+        used: set[Tensor] = set()
+
+        class PredictsWithAGraph:
+            def after_eval_iteration(self, strategy: Any, **kwargs: Any) -> None:
                 with torch.enable_grad():
-                    scored.update(weights_behind(self.strategy.predict(self.strategy.mb_x)))
+                    used.update(weights_behind(strategy.predict(strategy.mb_x)))
 
-        for test in self.data.test:
-            experience = self._test_experience(test.take(slice(8)), test.name, 0, predict_with_a_graph)
-            # Code that was written for scoring alone may not allow a graph, and then nothing is known.
-            with suppress(RuntimeError):
-                self.strategy.eval(experience)
-        if untrained := [name for weight, name in names.items() if weight in scored and weight in unmoved]:
+        self.strategy.plugins.append(PredictsWithAGraph())
+        # Code that was written for scoring alone may not allow a graph, and then nothing is known.
+        with suppress(RuntimeError):
+            Run.score(self, sample=8)
+        if untrained := [name for weight, name in unmoved.items() if weight in used]:
             return f"predict() uses {untrained[0]}, which training never changed"
         return next((text for text in self.strategy.tally.warnings if "predict()" in text), None)
 
 
-class _Predictions(Measure):
-    name, value = "predictions", ""
+class _ScoredOnlyAtTheEnd(_WatchedRun):
+    def score(self, sample: int | None = None) -> list[Task]:
+        return [] if sample else super().score()
 
-    def after_final_scores(self, run: Run, task: str, scores: Tensor, labels: Tensor) -> None:
-        self.value = digest([self.value, scores.argmax(1).tolist()])
+
+class _Reversed(_WatchedRun):
+    """The tasks, and the examples of each, come in the opposite order."""
+
+    def arranged(self, tasks: dict[str, Task]) -> list[Task]:
+        return [task.take(torch.arange(len(task)).flip(0)) for task in super().arranged(tasks)[::-1]]
 
 
 class _Interrupted(Exception):
     pass
 
 
-class _StopsInLastTask(Checkpoint):
-    """Saves once, at the first moment in the last task or after it at which that can be done."""
-
-    run: Run
-    problem: str | None = None
-
-    def save_if_due(self, take: Callable[[], dict[str, Any]], between_tasks: bool = False) -> None:
-        progress, tasks = self.run.progress, self.run.stages
-        if progress.tasks_trained >= tasks - 1 and (progress.batches > 1 or progress.tasks_trained == tasks):
-            try:
-                snapshot = take()
-            except UnsavableError as reason:
-                self.problem = str(reason)
-                return
-            assert self._path is not None
-            self._write(self._path, snapshot)
+class _StopsInLastTask(_WatchedRun):
+    def save_if_due(self) -> None:
+        progress, tasks = self.progress, len(self.stream)
+        if progress.tasks_trained == tasks or (progress.tasks_trained == tasks - 1 and progress.batches > 1):
+            self.checkpoint.save(self.state_dict())
             raise _Interrupted
 
 
-def _started(job: RunJob, checkpoint: Checkpoint, data: Data | None = None) -> _WatchedRun:
-    run = start_run(job, checkpoint, kind=_WatchedRun, data=data)
+def _finished(run: Run) -> Trace:
     assert isinstance(run, _WatchedRun)
-    run.watch()
-    return run
-
-
-def whole_run(job: RunJob, mislabelled: bool = False) -> Trace:
-    data = load_data(job.tasks, job.training_groups)
-    if mislabelled:
-        # In place, as the process is this run's own. Each task keeps its classes.
-        for task in data.test:
-            task.y.copy_(task.y.roll(1))
-    run = _started(job, Checkpoint(None, ""), data)
-    run.scores_midway = not mislabelled
     run.advance()
     return run.trace()
 
 
-def until_interrupted(job: RunJob, path: Path) -> str | None:
-    checkpoint = _StopsInLastTask(path, "")
-    checkpoint.run = _started(job, checkpoint)
+def whole_run(job: RunJob) -> Trace:
+    return _finished(start_run(job, kind=_WatchedRun))
+
+
+def scored_only_at_the_end(job: RunJob) -> Trace:
+    return _finished(start_run(job, kind=_ScoredOnlyAtTheEnd))
+
+
+def reversed_run(job: RunJob) -> Trace:
+    return _finished(start_run(job, kind=_Reversed))
+
+
+def until_interrupted(job: RunJob, path: Path) -> None:
     with suppress(_Interrupted):
-        checkpoint.run.advance()
-        return checkpoint.problem
-    return None
+        start_run(job, Checkpoint(path), _StopsInLastTask).advance()
 
 
-def resumed_run(job: RunJob, path: Path) -> Trace | str:
-    run = _started(job, Checkpoint(None, ""))
-    try:
-        run.restore(Checkpoint(path, "").load() or {})
-        run.advance()
-    except UnsavableError as reason:
-        return str(reason)
-    return run.trace()
+def resumed_run(job: RunJob, path: Path) -> Trace:
+    run = start_run(job, kind=_WatchedRun)
+    run.load_state_dict(Checkpoint(path).load() or {})
+    return _finished(run)
 
 
 def located(function: Callable[..., Any], job: RunJob, *arguments: Any) -> Any:
     try:
         return function(job, *arguments)
+    except NotResumable as reason:
+        raise InputError(f"{reason}; or remove `resumable`") from reason
     except Exception as error:  # Whatever the method raises is the finding.
         path, line, cause = locate(error, list(job.method.source.read()), 1)
         raise InputError(f"{short_path(path)}, line {line}: {cause}") from error

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from clbench.models.traffic import TRAFFIC
-
 
 class Classifier(nn.Module):
     def __init__(
@@ -25,7 +23,6 @@ class Classifier(nn.Module):
 
     def encode(self, x: Tensor) -> Tensor:
         """The encoder's output."""
-        TRAFFIC.enters(x)
         if self.encoder is None:
             return x
         if not self.bf16:
@@ -41,8 +38,3 @@ class Classifier(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.embed(x))
-
-
-def size_of(model: nn.Module) -> int:
-    """In bytes."""
-    return sum(tensor.nbytes for tensor in [*model.parameters(), *model.buffers()])

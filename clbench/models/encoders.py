@@ -5,9 +5,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
+from clbench.models.flops import flops_so_far
 from clbench.models.generic import GenericEncoder
 from clbench.models.packed.encoder import PackedEncoder, can_pack
 from clbench.models.pooling import Traits
@@ -64,3 +66,14 @@ def examine(folder: Path) -> Traits:
         # RoBERTa and its kin count positions from after the padding's.
         most -= padding + 1
     return Traits(torch.allclose(first, second, rtol=1e-5, atol=1e-6), most if most and most > 0 else None)
+
+
+def flops_by_length(folder: Path, pooling: str) -> list[float]:
+    """What the encoder's pass over one text costs, as a quadratic in its tokens, the highest power first."""
+    encoder, lengths, counts = GenericEncoder(load_transformer(folder), pooling), [4, 8, 12], []
+    for length in lengths:
+        before = flops_so_far()
+        with torch.no_grad():
+            encoder(torch.arange(5, 5 + length)[None])
+        counts.append(flops_so_far() - before)
+    return np.polyfit(lengths, counts, 2).tolist()

@@ -11,7 +11,6 @@ from torch.func import functional_call
 from clbench.models.chunks import GraphBudget, Limits, chunk_lengths
 from clbench.models.structure import Blueprint, treats_examples_apart
 from clbench.models.tokens import PADDING, longest_first, on_host, to_device
-from clbench.models.traffic import TRAFFIC
 from clbench.support.errors import InputError
 
 # Small chunks of similar length waste little on padding; a GPU prefers large ones anyway.
@@ -59,9 +58,7 @@ class GenericEncoder(nn.Module):
             "input_ids": rows.masked_fill(~real, self.transformer.config.pad_token_id or 0).long(),
             "attention_mask": real.long(),
         }
-        # It may be called again in the backward pass.
-        with TRAFFIC.unwatched():
-            output = functional_call(self.transformer, weights, kwargs=inputs)
+        output = functional_call(self.transformer, weights, kwargs=inputs)
         # Prompt tuning puts tokens of its own in front.
         tokens = output.last_hidden_state[:, -rows.shape[1] :]
         if self.pooling == "mean":

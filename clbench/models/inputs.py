@@ -87,16 +87,20 @@ def _read_block(path: Path) -> NDArray[Any]:
         return np.load(io.BytesIO(archive.read("rows.npy")), allow_pickle=False)
 
 
-def build_block(form: InputFormat, path: Path, texts: list[str], device: str) -> None:
+def build_blocks(form: InputFormat, blocks: list[tuple[Path, list[str]]], device: str) -> None:
     """Runs in a worker."""
+    for path, texts in blocks:
+        if not path.exists():
+            _build_block(form, path, texts, device)
+
+
+def _build_block(form: InputFormat, path: Path, texts: list[str], device: str) -> None:
     import torch
 
     from clbench.models.chunks import Limits
     from clbench.models.encoders import load_encoder
     from clbench.models.tokenizing import tokenize
 
-    if path.exists():
-        return
     rows: NDArray[Any] = tokenize(form.weights.folder, texts, form.max_tokens)
     if form.frozen:
         torch.set_num_threads(1)

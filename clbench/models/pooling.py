@@ -34,12 +34,8 @@ def traits_of(weights: Weights, examine: Examiner) -> Traits:
     return Traits(*cached_json("traits", weights.fingerprint, lambda: examine(weights.folder)))
 
 
-def usual_pooling(frozen: bool) -> str:
-    """To an encoder, "auto" is its pooler or, if it has none, its first token."""
-    return "mean" if frozen else "auto"
-
-
 def resolve_pooling(settings: Settings, weights: Weights, examine: Examiner) -> str:
+    """To an encoder, a remaining "auto" is its pooler or, if it has none, its first token."""
     if settings.pooling == "first" and traits_of(weights, examine).is_decoder:
         raise InputError(
             f"{settings.encoder} is a decoder, whose first token sees no text; use --set pooling=last or mean"

@@ -40,6 +40,13 @@ def count_tokens(folder: Path, texts: list[str]) -> list[int]:
     return [len(ids) for part in parts for ids in load_tokenizer(folder)(part, verbose=False)["input_ids"]]
 
 
+def length_moments(folder: Path, texts: list[str], max_tokens: int) -> list[float]:
+    """The means of the squared length in tokens, of the length, and of 1."""
+    parts = (texts[start : start + _COUNTED_TOGETHER] for start in range(0, len(texts), _COUNTED_TOGETHER))
+    lengths = np.concatenate([(tokenize(folder, part, max_tokens) != PADDING).sum(1) for part in parts])
+    return [float(np.mean(lengths**power)) for power in (2, 1, 0)]
+
+
 def behaviour(folder: Path) -> str:
     """A hash of the tokenizer's rules as the library has built them, and of what they make of a hard text."""
     tokenizer = load_tokenizer(folder)

@@ -1,13 +1,12 @@
 """Deciding which stored records are current."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from clbench.discovery.groups import in_table_order
 from clbench.planning.experiment import Experiment
-from clbench.records.identity import Config
 from clbench.records.record import MethodFacts, Record
-from clbench.records.settings import ENGINE_VERSION, Value
+from clbench.records.settings import ENGINE_VERSION
 from clbench.records.store import Manifest
 
 
@@ -19,7 +18,6 @@ class Current:
     # By split.
     data: Mapping[str, str]
     encoder: Callable[[str], str | None]
-    revisions: Callable[[Config, str], dict[str, Value]]
     orders: list[list[str]]
     # None for published records, which stand whatever code made them.
     engine: int | None
@@ -34,21 +32,39 @@ class Current:
             and run.data == self.data.get(run.split)
             and run.encoder == self.encoder(str(run.config.settings["encoder"]))
             and self.orders[run.order - 1 : run.order] == [run.tasks]
-            and run.revisions == self.revisions(run.config, run.split)
         )
 
 
-def in_sight(found: Mapping[str, MethodFacts], recorded: Iterable[MethodFacts]) -> dict[str, MethodFacts]:
-    """An extra built-in never takes the name of a user's method."""
-    own = {method.name for method in recorded if not method.is_extra}
-    return {name: method for name, method in found.items() if not (method.is_extra and name in own)}
-
-
 def with_recorded(found: Mapping[str, MethodFacts], records: list[Record]) -> dict[str, MethodFacts]:
-    """A method whose file is not in sight is known by its newest record."""
-    own = {record.method.name: record.method for record in records if not record.method.is_extra}
-    recorded = {record.method.name: record.method for record in records} | own
-    return in_table_order(recorded | in_sight(found, own.values()))
+    """A method whose file was not found is known by its newest record."""
+    return in_table_order({record.method.name: record.method for record in records} | dict(found))
+
+
+def one_version_a_row(records: list[Record]) -> list[Record]:
+    """Of each row's records, oldest first, those on the code, data, encoder and engine of its newest."""
+
+    def row(record: Record) -> tuple[str, str]:
+        return record.identity.config.key, record.identity.split
+
+    newest = {row(record): record.identity.version for record in records}
+    return [record for record in records if record.identity.version == newest[row(record)]]
+
+
+def last_outdated(records: list[Record], found: Mapping[str, MethodFacts]) -> list[Record]:
+    """Of outdated records, those that made up the last tables. An earlier release's come before others."""
+    records = [record for record in records if record.identity.engine < ENGINE_VERSION] or records
+    newest = records[-1].identity
+    records = [
+        record
+        for record in records
+        if (record.identity.engine, record.identity.data) == (newest.engine, newest.data)
+        and records[-1].benchmark.orders[record.identity.order - 1 :][:1] == [record.identity.tasks]
+    ]
+    codes = {record.method.name: record.identity.code for record in records}
+    # An edit may have been taken back since.
+    stored = {record.identity.code for record in records}
+    codes |= {name: method.code for name, method in found.items() if method.code in stored}
+    return one_version_a_row([one for one in records if one.identity.code == codes[one.method.name]])
 
 
 def current_in(experiment: Experiment) -> Current:
@@ -58,7 +74,6 @@ def current_in(experiment: Experiment) -> Current:
         methods,
         data,
         experiment.encoder_fingerprint,
-        lambda config, _: experiment.revisions(config),
         experiment.facts.orders,
         ENGINE_VERSION,
     )
@@ -73,7 +88,6 @@ def current_by_manifest(
         with_recorded(found or {}, records),
         data,
         manifest.encoders.get,
-        manifest.revisions_of,
         records[-1].benchmark.orders,
         engine,
     )

@@ -8,11 +8,11 @@ from clbench.data.corpus import Corpus
 from clbench.data.spec import benchmark_path, load_benchmark
 from clbench.discovery.finding import Catalog, Describer, discover
 from clbench.discovery.method import Method
-from clbench.models.pooling import Examiner, usual_pooling
+from clbench.models.pooling import Examiner
 from clbench.models.weights import public_name
 from clbench.planning.devices import choose_devices, default_precision
 from clbench.planning.encoders import Encoders
-from clbench.planning.grid import Grid, make_grid, own_names
+from clbench.planning.grid import Grid
 from clbench.planning.request import (
     DEFAULT_BENCHMARK,
     Numbers,
@@ -22,9 +22,9 @@ from clbench.planning.request import (
     profile_name,
 )
 from clbench.planning.winners import tuning_of, with_winners
-from clbench.records.identity import Config, Identity, Planned, ScoredSplit
+from clbench.records.identity import Identity, Planned, ScoredSplit
 from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
-from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, LATER_DEFAULTS, PROFILES, Value, make_settings
+from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, PROFILES, make_settings
 from clbench.records.store import Manifest, Store, is_published, results_root
 from clbench.support.console import say, warn
 from clbench.support.errors import InputError
@@ -47,7 +47,6 @@ class Experiment:
         folder = benchmark_path(request.benchmark or DEFAULT_BENCHMARK).parent
         self.corpus = Corpus(self.benchmark, folder, request.data_folder, request.validation)
         self._describe, self._examine = describe, examine
-        self._revisions: dict[str, dict[str, Value]] = {}
         self._read_settings()
 
     def _read_settings(self) -> None:
@@ -97,8 +96,7 @@ class Experiment:
         catalog = discover(self.request.methods_dirs, self._describe, retry_broken=self.trains)
         for problem in catalog.problems:
             warn(problem)
-        catalog.give_way_to(record.method for record in self.records)
-        for note in catalog.shadowed.values():
+        for note in catalog.replacements:
             say(note)
         return catalog
 
@@ -172,33 +170,11 @@ class Experiment:
         return self._grid(self.data.classes)
 
     def _grid(self, classes: int) -> Grid:
-        # Methods are looked for only where a name is in doubt.
-        in_doubt = self.overrides.keys() & LATER_DEFAULTS
-        return make_grid(
-            self.request,
-            self.store,
-            self.defaults,
-            self.overrides,
-            classes,
-            own_names(self.methods if in_doubt else []),
-        )
+        return Grid(self.defaults, self.overrides, classes, tuning_of(self.request, self.store))
 
     def encoder_fingerprint(self, encoder: str) -> str:
         weights = self.encoders.find(encoder)
         return weights.fingerprint if weights else self.manifest.encoders.get(encoder, "")
-
-    def revisions(self, config: Config) -> dict[str, Value]:
-        """Where today's rules give a run other inputs than format 1's did, which outdates it."""
-        key = f"{self.split}/{config.inputs_key}"
-        if key not in self._revisions:
-            settings, found = make_settings(config.settings), dict(self.manifest.revisions.get(key, {}))
-            if settings.pooling == "auto" and self.encoders.find(settings.encoder):
-                pooling = self.encoders.pooling(settings)
-                found["pooling"] = None if pooling == usual_pooling(settings.frozen) else pooling
-            if self._sees_data and not self.benchmark.split:
-                found["sample"] = self.corpus.sample_revision(settings)
-            self._revisions[key] = {name: value for name, value in found.items() if value}
-        return self._revisions[key]
 
     def check_overrides(self, methods: Sequence[MethodFacts]) -> None:
         """Refuses a typo without the real number of classes, so before the data is read or downloaded."""
@@ -226,7 +202,6 @@ class Experiment:
             encoder=self.encoder_fingerprint(str(run.config.settings["encoder"])),
             code=code or self.catalog.methods[run.config.method].code,
             engine=ENGINE_VERSION,
-            revisions=self.revisions(run.config),
         )
 
     def missing(self, runs: Iterable[Planned]) -> list[Planned]:
@@ -249,8 +224,5 @@ class Experiment:
             "data": self.manifest.data | {self.split: self.data},
             "encoders": self.manifest.encoders
             | {name: self.encoder_fingerprint(name) for name in self.encoders.names},
-            "revisions": {
-                key: found for key, found in (self.manifest.revisions | self._revisions).items() if found
-            },
         }
         self.store.save_manifest(self.manifest.model_copy(update=update))

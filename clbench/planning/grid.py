@@ -9,22 +9,19 @@ from typing import Any
 from clbench.discovery.groups import PAPER_METHODS, is_reference
 from clbench.discovery.method import Method, parse_option
 from clbench.models.weights import public_name
-from clbench.planning.request import Overrides, Request
-from clbench.planning.winners import tuning_of
+from clbench.planning.request import Overrides
 from clbench.records.identity import Config
 from clbench.records.record import MethodFacts
 from clbench.records.settings import (
     EPISODE_KEYS,
     EXPERIMENT_KEYS,
     FULL_SIZE,
-    LATER_DEFAULTS,
     ROWS_PER_CLASS,
     VARIANT_KEYS,
     Settings,
     Value,
     make_settings,
 )
-from clbench.records.store import Store
 from clbench.records.tuning import NEVER_TUNED, Tuning
 from clbench.support.errors import InputError, unknown
 
@@ -39,8 +36,6 @@ class Grid:
     defaults: dict[str, Any]
     overrides: Overrides
     classes: int
-    # Later settings whose names a chosen method uses itself. Such a --set reaches those methods alone.
-    shadowed: frozenset[str] = frozenset()
     # Under --tuned, each method's winner takes the place of its defaults.
     tuning: Tuning | None = None
 
@@ -92,8 +87,7 @@ class Grid:
 
     @property
     def _of_experiment(self) -> Overrides:
-        keys = [key for key in EXPERIMENT_KEYS if key not in self.shadowed]
-        return {key: self.overrides[key] for key in keys if key in self.overrides}
+        return {key: self.overrides[key] for key in EXPERIMENT_KEYS if key in self.overrides}
 
     @cached_property
     def experiment(self) -> dict[str, Value]:
@@ -149,8 +143,7 @@ class Grid:
         scoped = {
             key: self.overrides[name] for key in keys if (name := f"{method.name}.{key}") in self.overrides
         }
-        unscoped = {*keys} - self.shadowed | method.defaults.keys()
-        return {key: values for key, values in self.overrides.items() if key in unscoped} | scoped
+        return {key: values for key, values in self.overrides.items() if key in keys} | scoped
 
     def _winner(self, method: MethodFacts) -> dict[str, Value]:
         if self.tuning is None or method.name not in self.tuning.methods:
@@ -199,27 +192,11 @@ class Grid:
         return options
 
 
-def make_grid(
-    request: Request,
-    store: Store,
-    defaults: dict[str, Any],
-    overrides: Overrides,
-    classes: int,
-    shadowed: frozenset[str],
-) -> Grid:
-    return Grid(defaults, overrides, classes, shadowed, tuning_of(request, store))
-
-
-def own_names(methods: Iterable[MethodFacts]) -> frozenset[str]:
-    """The later settings of the harness that these methods have a setting of their own for."""
-    return frozenset(key for method in methods for key in method.defaults if key in LATER_DEFAULTS)
-
-
 def tunable_keys(method: MethodFacts) -> list[str]:
     keys = [key for key in _keys(method) if key in VARIANT_KEYS or key in method.defaults]
     return [key for key in keys if key not in NEVER_TUNED]
 
 
 def _keys(method: MethodFacts) -> list[str]:
-    idle = [*EPISODE_KEYS * (not method.episodic), *["each_order"] * (not method.order_free)]
-    return [*(key for key in Settings.model_fields if key not in idle), *method.defaults]
+    applies = dict.fromkeys(EPISODE_KEYS, method.episodic) | {"each_order": method.order_free}
+    return [*(key for key in Settings.model_fields if applies.get(key, True)), *method.defaults]

@@ -33,6 +33,8 @@ class Request:
     methods: str | Sequence[str] | None = None
     # True for the winners in the experiment's own folder, or the file that holds others.
     tuned: bool | str | Path = False
+    # Whether tables show the runs of an earlier release or code, in place of the current ones.
+    outdated: bool = False
 
     @property
     def names_methods(self) -> bool:

@@ -99,10 +99,9 @@ def search_spaces(
     paths = {}
     for method in methods:
         folder = method.source.path.parent
-        paths[method.name] = [
-            (folder / SEARCH_FILE).resolve(),
-            *users * (folder in BUILT_IN_FOLDERS.values()),
-        ]
+        paths[method.name] = [(folder / SEARCH_FILE).resolve()]
+        if folder in BUILT_IN_FOLDERS.values():
+            paths[method.name] += users
     files = {path: _read(path, known) for path in {path for some in paths.values() for path in some}}
     spaces = {}
     for method in methods:

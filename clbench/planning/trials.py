@@ -18,7 +18,7 @@ _DIVERGENCE = ("FloatingPointError", "OverflowError", "LinAlgError", "_LinAlgErr
 
 @dataclass(frozen=True)
 class Trials:
-    """One method's."""
+    """The trials of one method's search."""
 
     experiment: Experiment
     method: Method
@@ -98,14 +98,14 @@ def conditions(experiment: Experiment, method: Method, orders: list[int], seeds:
 
 def changes(then: Conditions, now: Conditions) -> list[str]:
     """How today's runs differ from a method's trials. Winners of another benchmark are a choice."""
-    found = ["its code"] * (then.code != now.code) + ["the harness's arithmetic"] * (
-        then.engine != now.engine
-    )
-    if (then.benchmark, then.profile) != (now.benchmark, now.profile):
-        return found
-    # A fingerprint is empty where the files are out of sight.
-    found += ["the data"] * (now.data not in ("", then.data))
-    found += ["the encoder"] * (now.encoder not in ("", then.encoder))
-    before = {key: value for key, value in then.settings.items() if now.settings.get(key, value) != value}
-    found += [f"the settings (then {show(before)})"] * bool(before)
-    return found + [f"its --set (the trials had {show(then.fixed) or 'none'})"] * (then.fixed != now.fixed)
+    changed = {"its code": then.code != now.code, "the harness's arithmetic": then.engine != now.engine}
+    if (then.benchmark, then.profile) == (now.benchmark, now.profile):
+        before = {key: value for key, value in then.settings.items() if now.settings.get(key, value) != value}
+        changed |= {
+            # A fingerprint is empty where the files were not found.
+            "the data": now.data not in ("", then.data),
+            "the encoder": now.encoder not in ("", then.encoder),
+            f"the settings (then {show(before)})": bool(before),
+            f"its --set (the trials had {show(then.fixed) or 'none'})": then.fixed != now.fixed,
+        }
+    return [what for what, has_changed in changed.items() if has_changed]

@@ -17,8 +17,12 @@ def added_later(default: Any) -> Any:
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
+    return parse_versioned(path.read_bytes(), path)
+
+
+def parse_versioned(text: bytes, path: Path) -> dict[str, Any]:
     """Raises InputError for a newer format, and ValueError for a damaged file."""
-    values = json.loads(path.read_bytes())
+    values = json.loads(text)
     if not isinstance(values, dict) or not isinstance(version := values.get("format"), int):
         raise ValueError("no format version")
     if version > FORMAT_VERSION:

@@ -4,9 +4,8 @@ import json
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
-from clbench.records.formats import added_later
 from clbench.records.settings import INPUT_KEYS, StoredSettings, Value
 from clbench.support.files import digest
 
@@ -31,7 +30,7 @@ class Config(BaseModel):
 
     @property
     def values(self) -> dict[str, Value]:
-        """The options, then the settings. An option hides a later setting of its name."""
+        """The options, then the settings. In a stored run, an option may hide a setting of its name."""
         return self.options | self.settings | self.options
 
 
@@ -47,6 +46,9 @@ class Identity(BaseModel):
     A new field must be `added_later`, or every stored run would get another id.
     """
 
+    # A stored field that is no longer used stays with its record.
+    model_config = ConfigDict(extra="allow")
+
     config: Config
     order: int
     tasks: list[str]
@@ -56,13 +58,16 @@ class Identity(BaseModel):
     encoder: str
     code: str
     engine: int
-    # Corrections that changed this run's inputs, such as another pooling for `auto`.
-    revisions: dict[str, Value] = added_later({})
 
     @property
     def place(self) -> tuple[str, int, int]:
         """Equal for the same run on other code or data."""
         return self.config.key, self.order, self.seed
+
+    @property
+    def version(self) -> str:
+        """Equal for runs that may be averaged: they differ in order and seed alone."""
+        return digest(self.model_dump(exclude={"order", "tasks", "seed"}))
 
     @cached_property
     def run_id(self) -> str:

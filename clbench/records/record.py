@@ -7,12 +7,18 @@ from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
-from clbench.records.formats import FORMAT_VERSION, added_later, read_versioned
+from clbench.records.formats import FORMAT_VERSION, added_later, parse_versioned
 from clbench.records.identity import Identity
 from clbench.records.settings import Value
+from clbench.support.files import digest
+
+# State outside the memory beyond this is more than a few counters and masks.
+SIZEABLE_BYTES = 4096
 
 
 class MethodFacts(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
     name: str
     label: str
     code: str
@@ -26,8 +32,6 @@ class MethodFacts(BaseModel):
     uses_task_identity: bool = added_later(False)
     # Whether it declares that the order of the examples cannot change its final result.
     order_free: bool = added_later(False)
-    # Whether it is a built-in that came after release 0.1. A user's method may have the same name.
-    is_extra: bool = added_later(False)
 
     @property
     def competes(self) -> bool:
@@ -101,7 +105,7 @@ class Outcome(BaseModel):
 
     @property
     def measures(self) -> dict[str, Any]:
-        """Those added after format 1. A run that is older than a measure lacks it."""
+        """The further keys. A run that is older than a measure lacks it."""
         return self.model_extra or {}
 
     @property
@@ -120,8 +124,6 @@ class Record(RunSpec):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.run_id != self.identity.run_id:
-            raise ValueError("a record's identity was changed after the run")
         if (self.outcome is None) == (self.error is None):
             raise ValueError("a record has either an outcome or an error")
         if self.outcome and sorted(self.outcome.accuracy) != sorted(self.identity.tasks):
@@ -153,5 +155,13 @@ class Record(RunSpec):
         return "{\n" + ",\n".join(f'"{key}": {json.dumps(value)}' for key, value in values.items()) + "\n}\n"
 
 
+def parse_record(text: bytes, path: Path) -> Record:
+    """The id is held to the identity as it was stored, whatever fields an identity has today."""
+    values = parse_versioned(text, path)
+    if digest(values.get("identity")) != values.get("run_id"):
+        raise ValueError("a record's identity was changed after the run")
+    return Record.model_validate(values)
+
+
 def read_record(path: Path) -> Record:
-    return Record.model_validate(read_versioned(path))
+    return parse_record(path.read_bytes(), path)

@@ -17,7 +17,7 @@ from pydantic import (
 from clbench.support.errors import InputError, first_problem, unknown
 
 # Raise this when the harness's arithmetic changes: every stored run then counts as outdated.
-ENGINE_VERSION = 1
+ENGINE_VERSION = 2
 ROWS_PER_CLASS = 5
 
 # "auto" is five rows a class.
@@ -36,8 +36,8 @@ _T = TypeVar("_T")
 Variant = Annotated[_T, _VARIANT]
 
 
-class _Format1Settings(BaseModel):
-    """Every run id is a hash of all of these, so none may be added or removed here."""
+class Settings(BaseModel):
+    """What a run depends on, apart from its method, order and seed. docs/commands.md describes each."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -60,13 +60,6 @@ class _Format1Settings(BaseModel):
     hidden_width: Variant[int] = Field(768, ge=1)
     replay_interval: Variant[int] = Field(9600, ge=1)
     replay_rate: Variant[float] = Field(0.01, gt=0, le=1)
-
-
-class Settings(_Format1Settings):
-    """What a run depends on, apart from its method, order and seed. docs/commands.md describes each.
-
-    A new setting goes here. Its default must give the results that came out before it existed.
-    """
 
     pooling: Literal["auto", "pooler", "first", "last", "mean"] = "auto"
     epochs: Variant[int] = Field(1, ge=1)
@@ -93,11 +86,8 @@ class Settings(_Format1Settings):
         return -(-(self.batches_between_replays + 1) // (self.support_batches + 1))
 
 
-LATER_DEFAULTS: dict[str, Value] = {
-    key: field.default
-    for key, field in Settings.model_fields.items()
-    if key not in _Format1Settings.model_fields
-}
+# What a record means when it lacks a setting. A new setting gets the value that runs had before it existed.
+IMPLIED: dict[str, Value] = {"pooling": "auto", "epochs": 1, "each_order": False}
 VARIANT_KEYS = tuple(key for key, field in Settings.model_fields.items() if _VARIANT in field.metadata)
 # What decides the inputs that a model is given.
 INPUT_KEYS = (
@@ -141,15 +131,13 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
         raise InputError(f"bad setting {first_problem(error)}{given}") from error
 
 
-def _with_later_defaults(values: dict[str, Value]) -> dict[str, Value]:
-    return values and values | {key: values.get(key, default) for key, default in LATER_DEFAULTS.items()}
+def _with_implied(values: dict[str, Value]) -> dict[str, Value]:
+    return values and values | {key: values.get(key, default) for key, default in IMPLIED.items()}
 
 
-def _without_later_defaults(values: dict[str, Value]) -> dict[str, Value]:
-    return {key: value for key, value in values.items() if (key, value) not in LATER_DEFAULTS.items()}
+def _without_implied(values: dict[str, Value]) -> dict[str, Value]:
+    return {key: value for key, value in values.items() if (key, value) not in IMPLIED.items()}
 
 
-# Complete in memory. In files and hashes, a later setting appears only where it is not at its default.
-StoredSettings = Annotated[
-    dict[str, Value], AfterValidator(_with_later_defaults), PlainSerializer(_without_later_defaults)
-]
+# Complete in memory. In files and hashes, an implied value is left out.
+StoredSettings = Annotated[dict[str, Value], AfterValidator(_with_implied), PlainSerializer(_without_implied)]

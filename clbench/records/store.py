@@ -1,7 +1,8 @@
 """A results folder: <results>/<benchmark>/<profile>/ with runs/, logs/, locks/ and checkpoints/."""
 
+import lzma
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +11,17 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from clbench.records.formats import FORMAT_VERSION, added_later, read_versioned
-from clbench.records.identity import Config, Identity
-from clbench.records.record import DataFacts, Record, RunSpec, read_record
-from clbench.records.settings import StoredSettings, Value
+from clbench.records.identity import Identity
+from clbench.records.record import DataFacts, Record, RunSpec, parse_record, read_record
+from clbench.records.settings import StoredSettings
 from clbench.support.console import warn
 from clbench.support.errors import InputError
-from clbench.support.files import remove_partial, safe_name, write_text
+from clbench.support.files import atomic, remove_partial, safe_name, write_text
 
 DEFAULT_RESULTS = Path("results/local")
 PUBLISHED_MARKER = "PUBLISHED"
+# A published board's records, one a line.
+PACK = "runs.jsonl.xz"
 
 
 def results_root(given: str | Path | None) -> Path:
@@ -41,11 +44,8 @@ class Manifest(BaseModel):
     # By split, and by encoder name.
     data: dict[str, DataFacts] = {}
     encoders: dict[str, str] = {}
-    # By split and `Config.inputs_key`, as in "test/KEY".
-    revisions: dict[str, dict[str, Value]] = added_later({})
-
-    def revisions_of(self, config: Config, split: str) -> dict[str, Value]:
-        return self.revisions.get(f"{split}/{config.inputs_key}", {})
+    # Of a published folder: the tables and pictures that clbench wrote, and so may remove.
+    written: list[str] = added_later([])
 
 
 @dataclass(frozen=True)
@@ -128,16 +128,16 @@ class Store:
 
     @classmethod
     def all_under(cls, root: Path) -> list["Store"]:
-        return [cls(runs.parent) for runs in sorted(root.glob("*/*/runs"))]
+        folders = {found.parent for name in ("runs", PACK) for found in root.glob(f"*/*/{name}")}
+        return [cls(folder) for folder in sorted(folders)]
 
-    def files(self, run: Identity) -> RunFiles:
-        return RunFiles(
-            self.folder.absolute(), f"{safe_name(run.config.method)}-o{run.order}-s{run.seed}-{run.run_id}"
-        )
+    def files(self, run: Identity, stored_id: str | None = None) -> RunFiles:
+        stem = f"{safe_name(run.config.method)}-o{run.order}-s{run.seed}-{stored_id or run.run_id}"
+        return RunFiles(self.folder.absolute(), stem)
 
     def load(self, set_aside_damaged: bool = False) -> list[Record]:
         """Each run once, oldest first. A finished record hides a failure of the same run."""
-        records = []
+        records = self._packed()
         for path in sorted((self.folder / "runs").glob("[!.]*.json")):
             try:
                 records.append(read_record(path))
@@ -156,6 +156,32 @@ class Store:
             {record.run_id: record for record in records}.values(), key=lambda record: record.created
         )
 
+    def _packed(self) -> list[Record]:
+        if not (path := self.folder / PACK).exists():
+            return []
+        try:
+            return [parse_record(line, path) for line in lzma.decompress(path.read_bytes()).splitlines()]
+        except InputError:
+            raise
+        except (lzma.LZMAError, ValueError) as error:
+            raise InputError(f"{path} is damaged; restore it from a copy, or remove it") from error
+
+    def pack(self, records: Iterable[Record]) -> None:
+        """Makes these the folder's only records, in one file that appears whole or not at all."""
+        singles = self.load()
+        ordered = sorted(records, key=lambda record: self.files(record.identity).stem)
+        with atomic(self.folder / PACK) as file:
+            file.write(
+                lzma.compress("".join(one.to_json().replace("\n", "") + "\n" for one in ordered).encode())
+            )
+        for record in singles:
+            self.remove_single(record)
+        with suppress(OSError):
+            (self.folder / "runs").rmdir()
+
+    def remove_single(self, record: Record) -> None:
+        self.files(record.identity, record.run_id).record.unlink(missing_ok=True)
+
     def manifest(self, records: list[Record]) -> Manifest:
         """What the file lacks is taken from the newest records."""
         stored = Manifest()
@@ -172,12 +198,7 @@ class Store:
         encoders = {
             str(record.identity.config.settings["encoder"]): record.identity.encoder for record in records
         }
-        revisions = {
-            f"{run.split}/{run.config.inputs_key}": run.revisions
-            for record in records
-            if (run := record.identity).revisions
-        }
-        known = {"data": data, "encoders": encoders, "revisions": revisions}
+        known = {"data": data, "encoders": encoders}
         return stored.model_copy(update={key: values | getattr(stored, key) for key, values in known.items()})
 
     def save_manifest(self, manifest: Manifest) -> None:

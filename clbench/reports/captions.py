@@ -10,10 +10,6 @@ from clbench.reports.budgets import budget_sentence
 from clbench.reports.derived import machine_of
 from clbench.reports.results import BEST_RUNS, Results
 
-BYTES = (
-    "Bytes are the most held beyond the model and its optimiser; "
-    "a stored example counts as its text and label, not as its features."
-)
 _NAMED_ELSEWHERE = ("encoder", "frozen", "train_size", "test_size", "precision", *VARIANT_KEYS)
 
 
@@ -33,11 +29,18 @@ def provenance(results: Results, full: bool = False) -> str:
     ]
     fingerprint = f", fingerprint {results.data.fingerprint[:8]}" if results.data.fingerprint else ""
     return (
-        f"Profile {results.profile}: {settings['encoder']}, {state}. "
+        _outdated(results) + f"Profile {results.profile}: {settings['encoder']}, {state}. "
         f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}."
         + (f" Settings: {show(changed)}." if changed else "")
         + _tuning(results)
     )
+
+
+def _outdated(results: Results) -> str:
+    if not results.is_outdated:
+        return ""
+    releases = sorted({run.environment["clbench"] for run in results.records if "clbench" in run.environment})
+    return f"Outdated runs{' of clbench ' if releases else ''}{' and '.join(releases)}. "
 
 
 def _tuning(results: Results) -> str:

@@ -130,7 +130,7 @@ def describe_findings(findings: Sequence[Finding], folder: Path) -> str:
             "they involve a GPU, or another processor or torch than their records'"
         )
     files = sum(finding.is_file for finding in findings)
-    what = f"{len(findings) - files} run(s)" + f" and {files} derived file(s)" * (files > 0)
+    what = f"{len(findings) - files} run(s)" + (f" and {files} derived file(s)" if files else "")
     return "\n".join(
         [*lines, f"Checked {what} of {folder}: {len(findings) - failed} passed, {failed} failed"]
     )
@@ -142,7 +142,7 @@ def to_junit(findings: Sequence[Finding]) -> str:
         "testsuite", name="clbench check", tests=str(len(findings)), failures=str(failures)
     )
     for finding in findings:
-        kind = "clbench.support.files" if finding.is_file else "clbench.runs"
+        kind = "clbench.files" if finding.is_file else "clbench.runs"
         case = ElementTree.SubElement(suite, "testcase", classname=kind, name=one_line(finding.subject))
         if finding.failure:
             ElementTree.SubElement(case, "failure", message=one_line(finding.failure))

@@ -23,22 +23,22 @@ _LEADING = (
 )
 _COUNTS = ("optimizer_steps", "memory_reads", "memory_peak", "seconds")
 _TRAILING = ("status", "synthetic", "test_size", "encoder", "data_fingerprint")
-# After all the columns of release 0.1, whose places scripts may rely on.
 _MEASURES = (
     "incremental",
     "forgetting",
     "task_aware",
     "state_bytes",
-    "rows_forward",
-    "rows_backward",
+    "train_flops",
+    "test_flops",
     "machine",
+    "bytes_outside_memory",
 )
 _AFTER_TASK = "after_task_"
 
 
 def run_row(record: Record, variant: str, status: str) -> dict[str, Any]:
     run, outcome = record.identity, record.outcome
-    # A method's own setting of the same name is in `variant`.
+    # In a stored run, a method's own setting may have the same name. That is in `variant`.
     settings = {key: value for key, value in run.config.settings.items() if key not in run.config.options}
     row = settings | {
         "run_id": record.run_id,

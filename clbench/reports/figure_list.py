@@ -1,6 +1,6 @@
 """The list of all figures."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from clbench.reports.figures.drawing import (
     MOST_LINES,
@@ -15,9 +15,12 @@ from clbench.reports.paper.printed import has_papers_tasks
 from clbench.reports.results import Results
 
 
-def draw_all(results: Results, render: bool = True) -> list[Picture]:
-    """Those for which there are runs."""
-    return draw(results, _plans(results), render)
+def draw_all(results: Results, render: bool = True, only: Collection[str] | None = None) -> list[Picture]:
+    """Those for which there are runs: all, or `only` those of these names."""
+    if only is not None and not only:
+        return []
+    plans = (plan for plan in _plans(results) if only is None or plan.name + results.suffix in only)
+    return draw(results, plans, render)
 
 
 def _plans(results: Results) -> Iterator[Plan]:

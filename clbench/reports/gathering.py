@@ -1,12 +1,20 @@
-"""Gathering an experiment's current records for tables, and saying why any are missing."""
+"""Gathering an experiment's records for tables, and saying why any are missing."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
-from clbench.planning.current import current_by_manifest, current_in, with_recorded
+from clbench.discovery.groups import EXTRA_METHODS, PAPER_METHODS, REFERENCE_METHODS, expand_names
+from clbench.planning.current import (
+    current_by_manifest,
+    current_in,
+    last_outdated,
+    one_version_a_row,
+    with_recorded,
+)
 from clbench.planning.experiment import Experiment
-from clbench.planning.grid import Grid, own_names
-from clbench.planning.request import Numbers, Overrides, parse_seeds
+from clbench.planning.grid import Grid
+from clbench.planning.request import Numbers, Overrides, Request, parse_seeds
 from clbench.records.identity import Planned
 from clbench.records.record import Record
 from clbench.records.store import Store, is_published
@@ -14,13 +22,12 @@ from clbench.records.tuning import Tuning
 from clbench.reports.paper.protocol import ablations
 from clbench.reports.results import PROTOCOL_SEEDS, Results
 from clbench.support.console import say
-from clbench.support.errors import InputError
+from clbench.support.errors import InputError, unknown
 
 
 def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | None) -> Results:
     for key in experiment.grid.swept:
         raise InputError(f"a table never mixes values of {key}; give --set {key} one value")
-    is_narrowed = experiment.request.names_methods
     if not experiment.trains:
         _point_to_other_runs(experiment)
     if is_published(experiment.root):
@@ -28,37 +35,74 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | 
         if not results.records:
             advice = "leave --tuned out" if results.grid.tuning else "add --tuned"
             raise InputError(f"{experiment.store.folder} holds no such runs; {advice}")
-        only = (
-            [one.name for one in experiment.methods if one.name in results.methods] if is_narrowed else None
-        )
+        results.only = _named(experiment.request, results.methods)
+    elif experiment.request.outdated:
+        results = _outdated_results(experiment)
     else:
-        current, chosen = current_in(experiment), experiment.methods
-        records = [record for record in experiment.records if record in current]
-        # Those that the profile does not suit have no rows.
-        left_out = set() if is_narrowed else experiment.catalog.methods.keys() - {one.name for one in chosen}
-        unasked = left_out & {record.method.name for record in records if record.method.is_extra}
-        skipped = left_out - unasked
-        known = with_recorded(experiment.catalog.methods, records)
-        if tuning := experiment.grid.tuning:
-            skipped |= known.keys() - tuning.methods.keys()
-        results = Results(
-            benchmark=experiment.facts,
-            profile=experiment.profile,
-            data=experiment.data,
-            grid=experiment.grid,
-            full_size=experiment.full_size,
-            methods={name: method for name, method in known.items() if name not in skipped},
-            records=records,
-            orders=[],
-            seeds=[],
-            unasked=frozenset(unasked),
-            ablations=ablations(experiment.grid, known),
-            unverified=[name for name in current.methods if name not in experiment.catalog.methods],
-        )
-        only = [method.name for method in chosen] if is_narrowed else None
+        results = _current_results(experiment)
     results.grid.check(list(results.methods.values()))
     chosen_seeds = results.usual_seeds if seeds is None else parse_seeds(seeds)
-    return replace(results, only=only, orders=experiment.orders(orders), seeds=chosen_seeds)
+    return replace(results, orders=experiment.orders(orders), seeds=chosen_seeds)
+
+
+def _current_results(experiment: Experiment) -> Results:
+    current, chosen = current_in(experiment), [method.name for method in experiment.methods]
+    records = [record for record in experiment.records if record in current]
+    is_narrowed, found = experiment.request.names_methods, experiment.catalog.methods
+    # Those that the profile does not suit have no rows.
+    left_out = set() if is_narrowed else found.keys() - chosen
+    unasked = left_out & {record.method.name for record in records} & set(EXTRA_METHODS)
+    skipped = left_out - unasked
+    known = with_recorded(found, records)
+    if tuning := experiment.grid.tuning:
+        skipped |= known.keys() - tuning.methods.keys()
+    return Results(
+        benchmark=experiment.facts,
+        profile=experiment.profile,
+        data=experiment.data,
+        grid=experiment.grid,
+        full_size=experiment.full_size,
+        methods={name: method for name, method in known.items() if name not in skipped},
+        records=records,
+        orders=[],
+        seeds=[],
+        only=chosen if is_narrowed else None,
+        unasked=frozenset(unasked),
+        ablations=ablations(experiment.grid, known),
+        unverified=[name for name in current.methods if name not in found],
+    )
+
+
+def _outdated_records(experiment: Experiment) -> list[Record]:
+    current = current_in(experiment)
+    return [one for one in experiment.records if one.identity.split == "test" and one not in current]
+
+
+def _outdated_results(experiment: Experiment) -> Results:
+    records = _outdated_records(experiment)
+    only = _named(experiment.request, {record.method.name for record in records})
+    records = [record for record in records if only is None or record.method.name in only]
+    if not records:
+        raise InputError(f"{experiment.store.folder} holds no outdated runs; leave --outdated out")
+    results = _as_recorded(
+        last_outdated(records, experiment.catalog.methods), experiment.grid, experiment.full_size
+    )
+    return replace(
+        results, only=only and [name for name in only if name in results.methods], is_outdated=True
+    )
+
+
+def refuse_if_all_are_outdated(experiment: Experiment) -> None:
+    """Tables of dashes would take the place of those that the user has."""
+    if experiment.request.outdated or is_published(experiment.root):
+        return
+    stored = [record for record in experiment.records if record.identity.split == "test"]
+    if stored and len(_outdated_records(experiment)) == len(stored):
+        raise InputError(
+            f"all {len(stored):,} run(s) in {experiment.store.folder} are outdated: clbench, their code, "
+            "their data or their encoder has changed. --outdated shows them as they were, "
+            "and `clbench tables --run` trains them again."
+        )
 
 
 def published_results(
@@ -69,49 +113,64 @@ def published_results(
     if not records:
         raise InputError(f"{store.folder} holds no published records")
     manifest = store.manifest(records)
-    current, data = current_by_manifest(manifest, records, None), manifest.data["test"]
+    current = current_by_manifest(manifest, records, None)
     defaults = manifest.defaults or records[-1].identity.config.settings
-    grid = Grid(defaults, overrides or {}, data.classes, own_names(current.methods.values()), tuning)
+    grid = Grid(defaults, overrides or {}, manifest.data["test"].classes, tuning)
+    shown = one_version_a_row([record for record in records if record in current])
+    results = _as_recorded(shown or records, grid, manifest.full_size)
+    # Tuned runs have as many seeds as their publisher chose. The paper's protocol has five.
+    seeds = sorted({record.identity.seed for record in results.records}) if tuning else results.seeds
+    # The paper's rule is the best three of five. It flatters more with ten, and drops none of three.
+    all_seeds = len(seeds) != PROTOCOL_SEEDS
+    return replace(results, seeds=seeds, usual_seeds=seeds, all_seeds=all_seeds, is_published=True)
+
+
+def _as_recorded(records: list[Record], grid: Grid, full_size: int | None) -> Results:
+    """Methods, data and orders are as the records have them."""
+    newest, grid = records[-1], replace(grid, classes=records[-1].data.classes)
     shown = [
         record
         for record in records
-        if record in current
-        and (grid.has_winner(record.method, record.identity.config) if tuning else not record.tuned)
+        if (grid.has_winner(record.method, record.identity.config) if grid.tuning else not record.tuned)
     ]
-    grid = replace(grid, overrides=_published_experiment(grid, shown) | grid.overrides)
-    names = {record.method.name for record in shown}
-    # Tuned runs have as many seeds as their publisher chose. The paper's protocol has five.
-    seeds = sorted({record.identity.seed for record in shown} if tuning else []) or list(
-        range(PROTOCOL_SEEDS)
-    )
+    grid = replace(grid, overrides=_recorded_experiment(grid, shown) | grid.overrides)
+    methods = with_recorded({}, shown)
     return Results(
-        benchmark=records[-1].benchmark,
-        profile=records[-1].profile,
-        data=data,
+        benchmark=newest.benchmark,
+        profile=newest.profile,
+        data=newest.data,
         grid=grid,
-        full_size=manifest.full_size,
-        methods={name: method for name, method in current.methods.items() if name in names},
+        full_size=full_size,
+        methods=methods,
         records=shown,
-        orders=list(range(1, len(current.orders) + 1)),
-        seeds=seeds,
-        # The paper's rule is the best three of five. It flatters more with ten, and drops none of three.
-        all_seeds=len(seeds) != PROTOCOL_SEEDS,
-        usual_seeds=seeds,
-        is_published=True,
-        ablations=ablations(grid, current.methods),
+        orders=list(range(1, len(newest.benchmark.orders) + 1)),
+        seeds=list(range(PROTOCOL_SEEDS)),
+        ablations=ablations(grid, methods),
     )
 
 
-def _published_experiment(grid: Grid, records: list[Record]) -> Overrides:
-    """Where all runs were made with --set, that of most runs. The tables would otherwise be empty."""
+def _recorded_experiment(grid: Grid, records: list[Record]) -> Overrides:
+    """Where no run has the usual settings, those of most runs. The tables would otherwise be empty."""
     usual = grid.experiment
     changes = Counter(
         tuple((key, value) for key in usual if (value := record.identity.config.settings[key]) != usual[key])
         for record in records
     )
-    if () in changes or not changes:
-        return {}
-    return {key: [value] for key, value in changes.most_common(1)[0][0] if key not in grid.shadowed}
+    allowed = [change for change, _ in changes.most_common() if not dict(change).keys() & grid.overrides]
+    # A smaller change that all the others include is a default that has changed since.
+    least = next((one for one in allowed if all(set(one) <= set(other) for other in allowed)), None)
+    return {key: [value] for key, value in (next(iter(allowed), ()) if least is None else least)}
+
+
+def _named(request: Request, recorded: Collection[str]) -> list[str] | None:
+    """The recorded methods that --methods names, or None for all."""
+    if request.methods is None or not request.names_methods:
+        return None
+    names = expand_names(request.methods, recorded)
+    for name in names:
+        if name not in (*recorded, *PAPER_METHODS, *REFERENCE_METHODS, *EXTRA_METHODS):
+            raise unknown("method", name, recorded)
+    return [name for name in names if name in recorded]
 
 
 def _point_to_other_runs(experiment: Experiment) -> None:
@@ -129,14 +188,14 @@ def explain_gaps(experiment: Experiment, results: Results, planned: list[Planned
     finished = {record.identity.place for record in results.records if record.outcome}
     if not (missing := {(run.config.key, run.order, run.seed) for run in planned} - finished):
         return
-    command = "clbench tables --run" + " --tuned" * bool(results.suffix)
+    command = "clbench tables --run --tuned" if results.grid.tuning else "clbench tables --run"
     say(f"{len(missing)} run(s) are missing; `{command}` with the same options trains them.")
     if outdated := missing & {
         record.identity.place
         for record in experiment.records
         if record.outcome and record.identity.split == "test"
     }:
-        say(f"{len(outdated)} of them are stored, but outdated: their code, data or encoder has changed.")
+        say(f"{len(outdated)} of them are stored, but outdated; --outdated shows those as they were.")
     ours = results.grid.experiment
     settings = [record.identity.config.settings for record in results.records]
     others = {

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,8 +30,6 @@ class Report:
     pictures: list[Picture]
     # The names of the tables that would be all dashes.
     omitted: list[str]
-    # A page that holds its pictures can be sent alone. One that links to them is a tenth of the size.
-    links_pictures: bool = False
 
     @property
     def tables(self) -> list[Table]:
@@ -49,7 +48,8 @@ class Report:
         parts = [f"# {markdown_text(self.title)}\n", f"{markdown_text(self.summary)}\n"]
         for heading, tables in self.sections.items():
             parts += [f"## {heading}\n", *map(to_markdown, tables)]
-        parts += ["## Figures\n"] * bool(self.pictures)
+        if self.pictures:
+            parts.append("## Figures\n")
         parts += [
             f"**{picture.title}.** {markdown_text(picture.caption)}\n\n"
             f"![{picture.title}]({picture.name}.png)\n"
@@ -64,7 +64,10 @@ class Report:
         return environment.get_template("report.html").render(report=self) + "\n"
 
 
-def build_report(results: Results, render: bool = True) -> Report:
+def build_report(
+    results: Results, render: bool = True, only_pictures: Collection[str] | None = None
+) -> Report:
+    """Without `render`, which takes seconds, pictures have no bytes."""
     sections, omitted = _sections(results), []
     # Only a working report on the paper's tasks keeps an empty table, as a list of what is left to run.
     if results.is_published or not has_papers_tasks(results):
@@ -74,16 +77,16 @@ def build_report(results: Results, render: bool = True) -> Report:
         for heading, tables in sections.items()
         if (kept := [table for table in tables if table.name not in omitted])
     }
-    pictures = draw_all(results, render)
-    if results.searches:
+    pictures = draw_all(results, render, only_pictures)
+    if results.searches and (only_pictures is None or "tuning" in only_pictures):
         labels = {name: results.label(name, None) for name in results.searches}
         pictures.append(draw_tuning(results.searches, labels, render=render))
     finished = sum(record.outcome is not None for record in results.records)
     failed = len(results.records) - finished
     runs = f"{finished:,} finished run(s)" + (f" and {failed} failed" if failed else "")
     summary = f"{provenance(results)} {runs}; a dash has none."
-    name = results.benchmark.name + " (synthetic)" * results.benchmark.synthetic
-    title = f"clbench: {name}, profile {results.profile}" + ", tuned" * bool(results.suffix)
+    name = results.benchmark.name + (" (synthetic)" if results.benchmark.synthetic else "")
+    title = f"clbench: {name}, profile {results.profile}" + (", tuned" if results.grid.tuning else "")
     return Report(f"report{results.suffix}", title, summary, sections, pictures, omitted)
 
 
@@ -97,16 +100,20 @@ def _sections(results: Results) -> dict[str, list[Table]]:
     board = build_table("leaderboard", replace(results, only=with_runs))
     # The other views of a table without runs would add nothing.
     filled = [name for name, table in numbered.items() if not table.is_empty]
-    every_seed = replace(results, all_seeds=True)
+    every_seed, claims = replace(results, all_seeds=True), tables("claims")
     return {
-        "What the results mean": [*tables("claims") * is_papers, board, *tables("statistics", "comparisons")],
+        "What the results mean": [
+            *(claims if is_papers else []),
+            board,
+            *tables("statistics", "comparisons"),
+        ],
         "The paper's tables": [table for name, table in numbered.items() if int(name) <= 6],
         "The appendix": [table for name, table in numbered.items() if int(name) > 6],
         "Without the best-3 selection": [
             build_table(name, every_seed) for name in filled if not results.all_seeds
         ],
         "Beside the paper": [build_table(name, results, compare_paper=True) for name in filled if is_papers],
-        "The paper's claims on this benchmark": [] if is_papers else tables("claims"),
+        "The paper's claims on this benchmark": [] if is_papers else claims,
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from clbench.discovery.groups import table_position
 from clbench.planning.grid import Grid, show
 from clbench.records.identity import Config, Planned
-from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
+from clbench.records.record import SIZEABLE_BYTES, BenchmarkFacts, DataFacts, MethodFacts, Record
 from clbench.records.settings import EXPERIMENT_KEYS
 from clbench.records.tuning import Search
 
@@ -72,6 +72,7 @@ class Results:
     # The seeds of the full tables.
     usual_seeds: list[int] = field(default_factory=lambda: list(range(PROTOCOL_SEEDS)))
     is_published: bool = False
+    is_outdated: bool = False
     # The keys of the variants that ablation tables run on order 1, and that are no rows for that alone.
     ablations: Collection[str] = ()
 
@@ -134,6 +135,14 @@ class Results:
             marks.append(show(differences))
         return (name if is_ambiguous else method.label) + (f" ({', '.join(marks)})" if marks else "")
 
+    def outside_memory(self, config: Config | None) -> str:
+        """For a row under a memory size: what it holds beyond that memory, where that is sizeable."""
+        runs = [run for order in self.orders for run in self.cell(config, order).runs]
+        sizes = [run.result.measures.get("bytes_outside_memory", 0) for run in runs]
+        if None in sizes:
+            return " + other state"
+        return f" + {_in_bytes(max(sizes))}" if max(sizes, default=0) > SIZEABLE_BYTES else ""
+
     @property
     def labelled_rows(self) -> list[tuple[str, Config]]:
         return [(self.label(config.method, config), config) for config, _ in self.rows]
@@ -161,6 +170,10 @@ class Results:
             ):
                 rows.append((config, any(config.key == other.key for other in asked)))
         return rows
+
+
+def _in_bytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
 
 
 def _sort_key(config: Config) -> list[tuple[float, str]]:

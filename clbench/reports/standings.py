@@ -6,6 +6,7 @@ from statistics import fmean
 
 from clbench.records.identity import Config
 from clbench.records.record import Record
+from clbench.reports.costs import Cost
 from clbench.reports.results import Cell, Results, shortfall
 from clbench.reports.statistics import Estimate, Scores, mean_of
 
@@ -44,14 +45,8 @@ class Standing:
         values = [value for run in self.runs if (value := measure(run)) is not None]
         return combine(values) if values and len(values) == len(self.runs) else None
 
-    @property
-    def costs(self) -> tuple[float | None, float | None, float | None]:
-        """The most bytes that any run held, and the mean examples forward and backward."""
-        return (
-            self.over_runs(lambda run: run.result.measures.get("state_bytes"), max),
-            self.over_runs(lambda run: run.result.measures.get("rows_forward")),
-            self.over_runs(lambda run: run.result.measures.get("rows_backward")),
-        )
+    def cost(self, cost: Cost) -> float | None:
+        return self.over_runs(lambda run: run.result.measures.get(cost.measure), cost.combine)
 
 
 def standing_of(results: Results, config: Config) -> Standing:

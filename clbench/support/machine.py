@@ -88,14 +88,6 @@ def peak_memory_mb() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
 
 
-def write_calls() -> int:
-    """How often this process has written to a file or a stream. 0 where the system does not tell."""
-    with suppress(OSError):
-        if calls := re.search(r"syscw:\s*(\d+)", Path("/proc/self/io").read_text()):
-            return int(calls[1])
-    return 0
-
-
 def processor_name() -> str:
     with suppress(OSError):
         if name := re.search(r"model name\s*:\s*(.+)", _CPU_INFO.read_text()):

@@ -1,4 +1,4 @@
-"""Strategy, its two loops, memory, and one run."""
+"""The harness's side of training: one run, its scores, its costs and its checkpoints."""
 
 from clbench.training.patches import patch_avalanche
 

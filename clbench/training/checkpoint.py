@@ -6,66 +6,54 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from clbench.support.console import say, warn
+from clbench.support.console import warn
 from clbench.support.files import atomic, read_cached, remove_partial
-from clbench.support.machine import write_calls
-from clbench.training.snapshot import UnsavableError
+from clbench.training.resuming import NotResumable
 
-# Half the promised age, since a checkpoint waits for the end of a step or a test batch.
 DEFAULT_SECONDS = 300
+# What NumPy's arrays and scalars are rebuilt with.
+_NUMPY: list[Any] = [
+    *(np.ndarray, np.dtype, np.zeros(0).__reduce__()[0], np.float64().__reduce__()[0]),
+    *(getattr(np.dtypes, name) for name in np.dtypes.__all__),
+]
 
 
 class Checkpoint:
-    def __init__(self, path: Path | None, title: str) -> None:
+    def __init__(self, path: Path | None = None, title: str = "") -> None:
         """With no path, nothing is saved."""
-        self._path, self._title = path, title
+        self.path, self._title = path, title
         self._interval = float(os.environ.get("CLBENCH_CHECKPOINT_SECONDS") or DEFAULT_SECONDS)
         self._saved_at = time.monotonic()
-        self._warned = self._is_owed = False
-        # Its own calls to write, which are not the method's.
-        self.writes = 0
+        self._warned = False
 
-    def load(self) -> dict[str, Any] | None:
-        if self._path is None:
+    def load(self, device: str = "cpu") -> dict[str, Any] | None:
+        if self.path is None:
             return None
-        remove_partial(self._path)
-        snapshot = read_cached(self._path, lambda path: dict(torch.load(path, weights_only=True)))
-        if snapshot and "unsavable" in snapshot:
-            self.discard(snapshot["unsavable"])
-            return None
-        return snapshot
+        remove_partial(self.path)
 
-    def discard(self, reason: str) -> None:
-        say(f"{self._title} restarts from the beginning: {reason}")
-        if self._path:
-            self._path.unlink(missing_ok=True)
+        def place(storage: Any, location: str) -> Any:
+            # The run may go on on another GPU.
+            return storage if location == "cpu" else storage.to(device=torch.device(device))
 
-    def save_if_due(self, take: Callable[[], dict[str, Any]], between_tasks: bool = False) -> None:
-        """What could not be saved inside a task is tried again at its end."""
-        is_due = time.monotonic() - self._saved_at >= self._interval or (between_tasks and self._is_owed)
-        if self._path is None or not is_due:
+        with torch.serialization.safe_globals(_NUMPY):
+            return read_cached(self.path, lambda path: dict(torch.load(path, place, weights_only=True)))
+
+    def save(self, state: dict[str, Any]) -> None:
+        assert self.path is not None
+        with atomic(self.path) as file:
+            torch.save(state, file)
+
+    def save_if_due(self, take: Callable[[], dict[str, Any]]) -> None:
+        if self.path is None or time.monotonic() - self._saved_at < self._interval:
             return
-        before, self._is_owed = write_calls(), False
         try:
-            self._write(self._path, take())
-        except UnsavableError as reason:
-            self._warn_once(f"cannot be checkpointed here, so an interruption would repeat work: {reason}")
-            self._is_owed = True
-            if not self._path.exists():
-                self._write(self._path, {"unsavable": str(reason)})
-        self.writes += write_calls() - before
+            self.save(take())
+        # torch reports a failed write as a RuntimeError.
+        except (NotResumable, OSError, RuntimeError) as error:
+            if not self._warned:
+                warn(f"{self._title} gets no checkpoint, so an interruption would repeat work: {error}")
+            self._warned = True
         self._saved_at = time.monotonic()
-
-    def _write(self, path: Path, snapshot: dict[str, Any]) -> None:
-        try:
-            with atomic(path) as file:
-                torch.save(snapshot, file)
-        except (OSError, RuntimeError) as error:  # torch reports a failed write as a RuntimeError.
-            self._warn_once(f"could not write its checkpoint: {error}")
-
-    def _warn_once(self, message: str) -> None:
-        if not self._warned:
-            warn(f"{self._title} {message}")
-        self._warned = True

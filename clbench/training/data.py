@@ -1,4 +1,4 @@
-"""Cached inputs as tensors. A worker keeps the last data it loaded."""
+"""Cached inputs as tensors. The server keeps the last data it loaded."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -12,7 +12,9 @@ from torch import Tensor
 from clbench.models.inputs import ClassGroups, SplitInputs, TaskInputs, load_blocks
 from clbench.models.tokens import on_host
 from clbench.support.files import read_checked
-from clbench.training.stream import Task, joined, numbers_of
+from clbench.training.method.rows import numbered, numbers_of
+from clbench.training.method.stream import Task
+from clbench.training.ordering import grouped
 
 
 def row_keys(rows: Tensor) -> list[int]:
@@ -29,28 +31,28 @@ def _multipliers(count: int) -> NDArray[np.uint64]:
 
 
 class RowIndex:
-    """Recognises training examples by their content, wherever and however they are kept."""
+    """Recognises examples by their content, wherever they are kept."""
 
     def __init__(self, tasks: list[Task]) -> None:
         self._width, self._dtype = tasks[0].x.shape[1], tasks[0].x.dtype
-        # For each row's key, the first example that has it.
-        self.first: dict[int, int] = {}
+        self._numbers: dict[int, list[int]] = {}
         for task in tasks:
-            for key, number in zip(row_keys(task.x), numbers_of(task), strict=True):
-                self.first.setdefault(key, number)
+            numbers = numbers_of(task.x)
+            assert numbers is not None
+            for key, number in zip(row_keys(task.x), numbers.tolist(), strict=True):
+                self._numbers.setdefault(key, []).append(number)
 
-    def find(self, values: Tensor) -> list[int]:
-        """The number of each training example among the rows of `values`."""
-        if (
-            values.ndim == 0
-            or not values.numel()
-            or values.shape[-1] != self._width
-            or values.layout != torch.strided
-            or values.is_complex()
-        ):
+    def candidates(self, values: Tensor) -> list[list[int]]:
+        """For each row, the examples that give it. Nothing for a tensor of another shape than rows have."""
+        is_plain = values.layout == torch.strided and not values.is_complex()
+        if not (is_plain and values.numel() and values.shape[-1:] == (self._width,)):
             return []
         keys = row_keys(values.detach().to("cpu", self._dtype).reshape(-1, self._width))
-        return [number for number in map(self.first.get, keys) if number is not None]
+        return [self._numbers.get(key, []) for key in keys]
+
+    def find(self, values: Tensor) -> list[int]:
+        """The first example that gives each row, for the rows that are examples."""
+        return [numbers[0] for numbers in self.candidates(values) if numbers]
 
 
 @dataclass(frozen=True)
@@ -65,14 +67,8 @@ class Data:
         return RowIndex(self.train)
 
     @cached_property
-    def keys(self) -> dict[int, int]:
-        """Each example's row, by its number."""
-        tasks = [*self.train, *self.test]
-        return {
-            number: key
-            for task in tasks
-            for number, key in zip(numbers_of(task), row_keys(task.x), strict=True)
-        }
+    def test_index(self) -> RowIndex:
+        return RowIndex(self.test)
 
     @cached_property
     def texts(self) -> list[str]:
@@ -94,9 +90,8 @@ def load_data(tasks: tuple[TaskInputs, ...], groups: ClassGroups | None = None) 
         labels = torch.frombuffer(bytearray(split.labels), dtype=torch.int32).long()
         files.append(split.text_file)
         count += len(labels)
-        return Task(name, torch.from_numpy(load_blocks(list(split.blocks))), labels).numbered(
-            count - len(labels)
-        )
+        rows = torch.from_numpy(load_blocks(list(split.blocks)))
+        return Task(name, numbered(rows, np.arange(count - len(labels), count)), labels)
 
     for task in tasks:
         rows = load(task.name, task.train)
@@ -109,10 +104,3 @@ def load_data(tasks: tuple[TaskInputs, ...], groups: ClassGroups | None = None) 
     if groups:
         train, test = grouped(train, groups), grouped(test, groups)
     return Data(train, test, files)
-
-
-def grouped(tasks: list[Task], groups: ClassGroups) -> list[Task]:
-    """The examples by their classes, in the order in which they were loaded."""
-    pool = joined(tasks)
-    pool = pool.gather(torch.tensor(numbers_of(pool)).argsort())
-    return [pool.take(torch.isin(pool.y, torch.tensor(classes)), name) for name, classes in groups]

@@ -1,154 +1,100 @@
 """One run: train on each task in turn, score after each, and keep a checkpoint."""
 
-import copy
+import re
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from clbench.records.record import Outcome
+from clbench.models.flops import flops_so_far
+from clbench.models.inputs import ClassGroups
+from clbench.records.record import SIZEABLE_BYTES, Outcome
 from clbench.support.errors import InputError
-from clbench.training.census import Census, take_census
 from clbench.training.checkpoint import Checkpoint
-from clbench.training.context import context, undeclared_identity
-from clbench.training.data import Data, grouped
-from clbench.training.declarations import declared
-from clbench.training.measures import MEASURES
-from clbench.training.meta import MetaStrategy
+from clbench.training.data import Data
+from clbench.training.ledger import Ledger, with_numbers
+from clbench.training.method.context import CurrentTask
+from clbench.training.method.meta import MetaStrategy
+from clbench.training.method.strategy import Strategy, train_task, trainable_weights
+from clbench.training.method.stream import Batches, Experience, Task
+from clbench.training.optimizers import OptimizerWatch
+from clbench.training.ordering import class_balanced, grouped, joined, shuffled
+from clbench.training.outcome import Progress, accuracies, classes_by_task, outcome_of
+from clbench.training.resuming import NotResumable, restore, state_of
+from clbench.training.scoring import scores_on
 from clbench.training.seeding import derive_seed, global_state, seed_globals, set_global_state, shielded
-from clbench.training.setup import Setup
-from clbench.training.snapshot import UnsavableError
-from clbench.training.soundness import check_finite, check_what_is_scored, checked_scores
-from clbench.training.state import capture, pour_again, restore
-from clbench.training.strategy import Strategy, follower_of, train_task
-from clbench.training.stream import (
-    Batches,
-    Experience,
-    ScoredExperience,
-    Task,
-    class_balanced,
-    joined,
-    shuffled,
-)
+from clbench.training.setup import Setup, plain_model
+from clbench.training.soundness import check_finite, check_what_is_scored
+from clbench.training.state import Unserialisable
+from clbench.training.storage import Scales
 
-TEST_BATCH_ROWS = 500
-_SNAPSHOT_VERSION = 2
-
-
-@dataclass
-class Progress:
-    tasks_trained: int = 0
-    # Of the task in training.
-    batches: int = 0
-    # For each finished evaluation of one test set: rows right in the curve's sample, and in all.
-    scores: list[list[int]] = field(default_factory=list)
-    # The same for the evaluation under way, and its finished batches.
-    scoring: list[int] = field(default_factory=lambda: [0, 0, 0])
-    memory_peak: int = 0
-    rows_outside_memory: int = 0
-    seconds: float = 0.0
+# The episodes of the paper's Figure 2.
+_UNIGRAM_EPISODES = (50, 150, 250)
 
 
 class Run:
-    # At the end of the latest task.
-    census: Census
-
-    def __init__(self, strategy: Strategy, setup: Setup, data: Data, checkpoint: Checkpoint) -> None:
-        self.strategy, self.data = strategy, data
-        self._started = time.perf_counter()
-        self._context = context(strategy)
-        self._shuffled = {
-            task.name: shuffled(task, setup.seed) for task in data.train if task.name in setup.order
-        }
-        self._measures = [kind() for kind in MEASURES]
-        self._resumed_scoring: dict[str, Any] | None = None
-        self.progress = Progress()
-        self._stream = strategy.arrange_stream([self._shuffled[name] for name in setup.order])
-        if setup.joins_tasks:
-            self._stream = [joined(self._stream)]
-        self._become(setup, checkpoint)
-
-    @property
-    def stages(self) -> int:
-        return len(self._stream)
-
-    def follow(self, setup: Setup, checkpoint: Checkpoint) -> None:
-        """Goes on as another run that has been the same so far, and that does not arrange its other tasks."""
-        self._become(setup, checkpoint)
-        self._stream[1:] = [self._shuffled[name] for name in setup.order[1 : self.stages]]
-
-    def _become(self, setup: Setup, checkpoint: Checkpoint) -> None:
-        self.setup, self._checkpoint = setup, checkpoint
-        self.tests, trains = self.data.test, self.data.train
-        if setup.test_groups:
-            self.tests, trains = grouped(self.tests, setup.test_groups), grouped(trains, setup.test_groups)
-        # Each task's own.
-        self.classes = {
-            train.name: torch.cat([test.y, train.y]).unique().tolist()
-            for train in trains
-            for test in self.tests
-            if test.name == train.name
-        }
-
-    def snapshot(self, generators: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Raises UnsavableError."""
-        strategy = self.strategy
-        if self.progress.batches and (
-            strategy.dataloader is not strategy.experience.batches or strategy.dataloader.readers > 1
-        ):
-            raise UnsavableError("a plugin replaced the data loader, or reads it too")
-        strategy.memory.trim()
-        return {
-            "version": _SNAPSHOT_VERSION,
-            "progress": asdict(self.progress) | {"seconds": self._seconds()},
-            "measures": {measure.name: copy.deepcopy(vars(measure)) for measure in self._measures},
-            "served": list(self._context.served),
-            "strategy": capture(self._context.graph),
-            "generators": generators or global_state(),
-        }
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """Raises UnsavableError unless the state comes back whole."""
-        names = [measure.name for measure in self._measures]
-        if snapshot.get("version") != _SNAPSHOT_VERSION or list(snapshot["measures"]) != names:
-            raise UnsavableError("its checkpoint is from another version of clbench")
-        restore(self._context.graph, snapshot["strategy"])
-        self.progress = Progress(**copy.deepcopy(snapshot["progress"]))
-        self._resumed_scoring = snapshot["strategy"] if self.progress.scoring[2] else None
-        for measure in self._measures:
-            vars(measure).update(copy.deepcopy(snapshot["measures"][measure.name]))
-        self._context.served.extend(snapshot["served"])
-        set_global_state(snapshot["generators"])
-
-    def advance(self, tasks: int | None = None, scores: bool = True) -> None:
-        """Goes on until that many tasks, or all, are trained and scored."""
-        progress, tests = self.progress, self.tests
-        self._started = time.perf_counter()
-        for finished, task in enumerate(self._stream[:tasks], 1):
-            if progress.tasks_trained < finished:
-                self._train(task)
-                progress.tasks_trained, progress.batches = finished, 0
-                self._checkpoint.save_if_due(self.snapshot, between_tasks=True)
-            while scores and len(progress.scores) < finished * len(tests):
-                self.score(len(progress.scores) % len(tests), whole=finished == len(self._stream))
-        progress.seconds, self._started = self._seconds(), time.perf_counter()
-
-    def _count_memory(self) -> None:
-        progress, memory = self.progress, self.strategy.memory
-        self.census = take_census(self.strategy, self.data)
-        outside = self.census.rows_outside_memory
-        progress.rows_outside_memory = max(progress.rows_outside_memory, outside)
-        progress.memory_peak = max(progress.memory_peak, memory.peak, len(memory) + outside)
-
-    def _enforce_budget(self) -> None:
-        progress, budget = self.progress, self.setup.options.get("memory_size")
-        if isinstance(budget, int) and progress.memory_peak > budget:
-            raise ValueError(
-                f"the method holds {progress.memory_peak:,} examples, over its memory_size of {budget:,}"
+    def __init__(
+        self,
+        method: type[Strategy],
+        setup: Setup,
+        data: Data,
+        checkpoint: Checkpoint | None = None,
+        loggers: Sequence[Any] = (),
+    ) -> None:
+        self.setup, self.data, self.progress = setup, data, Progress()
+        self.checkpoint = checkpoint or Checkpoint()
+        # The test sets with the method's scores after the last task.
+        self.scored: list[Task] = []
+        self._ledger, self._optimizers = Ledger(data), OptimizerWatch()
+        self._feature_flops = setup.feature_flops if method.uses_encoder else 0
+        self._counted = time.perf_counter(), self._flops()
+        self._classes = classes_by_task(data.train, data.test)
+        model = plain_model(setup, data.train[0].x.shape[1], method.hidden_layer)
+        self._scales = Scales(model, data)
+        with self._optimizers.watching():
+            self.strategy = method(
+                model=model,
+                settings=setup.settings,
+                options=setup.options,
+                device=torch.device(setup.device),
+                examples=self._ledger,
+                encoder_folder=setup.encoder_folder,
+                loggers=loggers,
             )
+            self.stream = self.arranged({task.name: task for task in data.train})
+        self._optimizers.attach(self.strategy, self.strategy._first_weights)
+        self._first_bytes: dict[str, int] = {}
+        with suppress(Unserialisable):
+            self._first_bytes = self._scales.weigh(self.strategy).other_bytes
+        self._last_bytes = self._first_bytes
+        self._count_time_and_flops()
+
+    def arranged(self, tasks: dict[str, Task]) -> list[Task]:
+        setup = self.setup
+        stream = self.strategy.arrange_stream([shuffled(tasks[name], setup.seed) for name in setup.order])
+        stream = [replace(task, x=with_numbers(task.x, self.data)) for task in stream]
+        return [joined(stream)] if setup.is_trained_once and self.strategy.continual else stream
+
+    def advance(self, tasks: int | None = None) -> None:
+        """Goes on until that many tasks, or all, are trained and scored."""
+        progress, sample = self.progress, self.setup.settings.curve_size
+        self._counted = time.perf_counter(), self._flops()
+        with self._optimizers.watching():
+            for finished, task in enumerate(self.stream[:tasks], 1):
+                if progress.tasks_trained < finished:
+                    self._train(task)
+                    progress.tasks_trained, progress.batches = finished, 0
+                    self.save_if_due()
+                if finished == len(self.stream):
+                    self._refuse_an_empty_budget()
+                    self.scored = self.scored or self.score()
+                elif len(progress.curve) < finished and not self.setup.is_trained_once:
+                    progress.curve.append(accuracies(self.score(sample)))
+        self._count_time_and_flops()
 
     def _train(self, task: Task) -> None:
         strategy, setup = self.strategy, self.setup
@@ -159,126 +105,121 @@ class Run:
                 return class_balanced(ordered, rows_per_class)
             return ordered, setup.settings.batch_size
 
-        batches = Batches(arrange, self._context.served, self.progress.batches)
-        for measure in self._measures:
-            measure.before_task(self)
-        index = strategy.clock.train_exp_counter
-        train_task(strategy, Experience(batches.task, batches, index, "train", self._after_step))
+        batches = Batches(arrange, self._ledger, self.progress.batches)
+        after_pass = self._optimizers.refuse_stray_gradients
+        train_task(
+            strategy, Experience(batches, strategy.clock.train_exp_counter, self.after_step, after_pass)
+        )
         if not strategy.clock.train_exp_iterations and isinstance(strategy, MetaStrategy):
             strategy.tally.warn(
                 "a task got no update, because no episode ended in it; "
                 "lower support_batches, batch_size or rows_per_class"
             )
         check_finite(strategy)
-        strategy.tally.warn(follower_of(strategy).check())
-        self._count_memory()
-        self._enforce_budget()
-        for measure in self._measures:
-            measure.after_task(self)
+        self.weigh()
+        self.enforce_budget()
 
-    def _after_step(self) -> None:
-        self.progress.batches = max(self.strategy.experience.batches.position, 1)
-        if self.strategy.clock.train_exp_iterations == 1:
-            check_what_is_scored(self.strategy)
-        for measure in self._measures:
-            measure.after_step(self)
-        self._checkpoint.save_if_due(self.snapshot)
+    def after_step(self) -> None:
+        strategy, clock = self.strategy, self.strategy.clock
+        self.progress.batches = max(strategy.experience.batches.position, 1)
+        if clock.train_exp_iterations == 1:
+            check_what_is_scored(strategy)
+        is_episodic = isinstance(strategy, MetaStrategy)
+        if is_episodic and clock.train_iterations in _UNIGRAM_EPISODES and strategy.memory.per_class:
+            numbers = self.data.index.find(strategy.memory.stored[0]) if len(strategy.memory) else []
+            words = Counter(re.findall(r"\w+", " ".join(self.data.texts[one] for one in numbers).lower()))
+            self.progress.unigrams[clock.train_iterations] = dict(sorted(Counter(words.values()).items()))
+        # Another loader's place in the task is not known.
+        if strategy.dataloader is strategy.experience.batches and strategy.dataloader.readers == 1:
+            self.save_if_due()
 
-    def score(self, number: int, whole: bool) -> None:
-        strategy, progress, sample = self.strategy, self.progress, self.setup.settings.curve_size
-        test = self.tests[number].take(slice(None if whole else sample))
-        draw = ("test", self.setup.seed, progress.tasks_trained, test.name)
-        first_scores: list[Tensor] = []
-        with shielded() as training_generators:
+    def score(self, sample: int | None = None) -> list[Task]:
+        """The first `sample` examples of each test set, or all. Training goes on as if it had not been."""
+        self._count_time_and_flops()
+        names, scored = [task.name for task in self.stream], []
+        with shielded(), self._ledger.scoring():
+            for test in self.data.test:
+                known = next(some for some in (names, self.setup.order, [test.name]) if test.name in some)
+                task = CurrentTask(test.name, known.index(test.name), self._classes[test.name])
+                seed_globals(derive_seed("test", self.setup.seed, self.progress.tasks_trained, test.name))
+                scored.append(scores_on(self.strategy, self._ledger, test.take(slice(sample)), task))
+            self.progress.test_flops = self._flops() - self._counted[1]
+        self._counted = self._counted[0], self._flops()
+        return scored
 
-            def after_batch() -> None:
-                if self._resumed_scoring:
-                    # The hooks that open a test set have run a second time.
-                    pour_again(self._context.graph, self._resumed_scoring)
-                    self._resumed_scoring = None
-                if (done := experience.batches.position) > progress.scoring[2]:
-                    first = (done - 1) * TEST_BATCH_ROWS
-                    labels = test.y[first : first + TEST_BATCH_ROWS]
-                    scores = checked_scores(strategy, len(labels), whole)
-                    first_scores.extend([scores.clone()] if done == 1 else [])
-                    right = scores.argmax(1) == labels
-                    progress.scoring[0] += int(right[: max(sample - first, 0)].sum())
-                    progress.scoring[1:] = progress.scoring[1] + int(right.sum()), done
-                    for measure in self._measures if whole else ():
-                        measure.after_final_scores(self, test.name, scores, labels)
-                    self._checkpoint.save_if_due(lambda: self.snapshot(training_generators))
-                # Each batch has its own seed, so that scoring can resume at any of them.
-                seed_globals(derive_seed(*draw, done))
+    def outcome(self, groups: ClassGroups | None = None) -> Outcome:
+        """With `groups`, the outcome in another order of a class split than the one that was trained."""
+        scored, classes = self.scored, self._classes
+        if groups:
+            present = {label for some in classes.values() for label in some}
+            scored = grouped(scored, groups)
+            classes = {name: sorted(present.intersection(some)) for name, some in groups}
+        return outcome_of(self.progress, self.strategy, self.setup, scored, classes)
 
-            seed_globals(derive_seed(*draw))
-            experience = self._test_experience(test, test.name, progress.scoring[2], after_batch)
-            strategy.eval(experience)
-            if progress.scoring[2] != len(experience.batches):
-                raise InputError("not every test batch was scored; override predict(), not eval_epoch()")
-            if experience.was_identified and first_scores and not declared(type(strategy)).uses_task_identity:
-                self._refuse_use_of_identity(test, first_scores[0], draw)
-        progress.scores.append(progress.scoring[:2])
-        progress.scoring = [0, 0, 0]
+    # Costs.
 
-    def _test_experience(
-        self, test: Task, name: str, start: int, after_batch: Callable[[], None]
-    ) -> ScoredExperience:
-        # A copy, because a method may write to its batches.
-        own = test.gather(torch.arange(len(test)), name)
-        names = [task.name for task in self._stream]
-        position = (
-            names if name in names else self.setup.order if name in self.setup.order else [name]
-        ).index(name)
-        batches = Batches(lambda _: (own, TEST_BATCH_ROWS), self._context.served_for_scoring, start)
-        experience = ScoredExperience(own, batches, position, "test", after_batch)
-        experience.classes_in_this_experience = self.classes.get(name, [])
-        return experience
+    def _flops(self) -> float:
+        return flops_so_far() + self._feature_flops * self._ledger.count
 
-    def _refuse_use_of_identity(self, test: Task, scores: Tensor, draw: tuple[Any, ...]) -> None:
-        """A method may read the task to log it. It is refused if another identity changes its scores."""
-        strategy = self.strategy
+    def _count_time_and_flops(self) -> None:
+        (then, before), self._counted = self._counted, (time.perf_counter(), self._flops())
+        self.progress.seconds += self._counted[0] - then
+        self.progress.train_flops += self._counted[1] - before
 
-        def after_batch() -> None:
-            if not decoy.batches.position:
-                seed_globals(derive_seed(*draw, 0))
-            elif not torch.equal(strategy.mb_output.cpu(), scores):
-                raise undeclared_identity(strategy)
+    def weigh(self) -> None:
+        progress, memory, outside = self.progress, self.strategy.memory, 0
+        try:
+            in_memory, self._last_bytes, outside = self._scales.weigh(self.strategy)
+        except Unserialisable as reason:
+            self.strategy.tally.warn(f"its bytes are unknown, because {reason}")
+            progress.state_bytes = progress.other_bytes = None
+        if progress.state_bytes is not None and progress.other_bytes is not None:
+            other = sum(self._last_bytes.values())
+            progress.state_bytes = max(progress.state_bytes, in_memory + other)
+            progress.other_bytes = max(progress.other_bytes, other)
+        progress.examples_outside = max(progress.examples_outside, outside)
+        progress.memory_peak = max(progress.memory_peak, memory.peak, len(memory) + outside)
 
-        for name in sorted(self.classes.keys() - {test.name}):
-            seed_globals(derive_seed(*draw))
-            decoy = self._test_experience(test.take(slice(TEST_BATCH_ROWS)), name, 0, after_batch)
-            strategy.eval(decoy)
+    def enforce_budget(self) -> None:
+        peak, budget = self.progress.memory_peak, self.setup.options.get("memory_size")
+        if isinstance(budget, int) and peak > budget:
+            raise ValueError(f"the method holds {peak:,} examples, over its memory_size of {budget:,}")
 
-    def _seconds(self) -> float:
-        return self.progress.seconds + time.perf_counter() - self._started
+    def _refuse_an_empty_budget(self) -> None:
+        """Tables would list the method under a budget that limits nothing of what it keeps."""
+        gains = {name: size - self._first_bytes.get(name, 0) for name, size in self._last_bytes.items()}
+        budget, most = self.setup.options.get("memory_size"), max(gains, key=gains.__getitem__, default="")
+        if isinstance(budget, int) and not self.progress.memory_peak and gains.get(most, 0) > SIZEABLE_BYTES:
+            raise InputError(
+                f"the method declares a memory_size of {budget:,}, but leaves self.memory empty and gathers "
+                f"{gains[most]:,} bytes in {most}; keep its examples in self.memory, or remove memory_size"
+            )
 
-    def outcome(self) -> Outcome:
-        progress, strategy, tests = self.progress, self.strategy, self.tests
-        stages = [
-            progress.scores[start : start + len(tests)]
-            for start in range(0, len(progress.scores), len(tests))
-        ]
-        sample = self.setup.settings.curve_size
-        return Outcome(
-            accuracy={
-                test.name: 100 * right[1] / len(test) for test, right in zip(tests, stages[-1], strict=True)
-            },
-            curve=[
-                {
-                    test.name: 100 * right[0] / min(sample, len(test))
-                    for test, right in zip(tests, stage, strict=True)
-                }
-                for stage in stages
-            ],
-            optimizer_steps=strategy.tally.optimizer_steps,
-            # Reads of a buffer that is not ours cannot be seen.
-            memory_reads=None if progress.rows_outside_memory else strategy.tally.memory_reads,
-            memory_peak=progress.memory_peak,
-            mean_loss=float(strategy.tally.loss_sum) / max(strategy.clock.train_iterations, 1),
-            seconds=round(progress.seconds, 3),
-            overall=100 * sum(right[1] for right in stages[-1]) / sum(map(len, tests))
-            if self.setup.is_split
-            else None,
-            warnings=strategy.tally.warnings,
-            **{measure.name: measure.value for measure in self._measures},
-        )
+    # Checkpoints.
+
+    def save_if_due(self) -> None:
+        if self.strategy.resumable:
+            self.checkpoint.save_if_due(self.state_dict)
+
+    def state_dict(self) -> dict[str, Any]:
+        self._optimizers.follow_the_model()
+        self._count_time_and_flops()
+        return {
+            "progress": asdict(self.progress),
+            "handed out": [self._ledger.count, self._ledger.latest],
+            "bytes": self._last_bytes,
+            "strategy": state_of(self.strategy),
+            "generators": global_state(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Raises NotResumable, after which this run is of no use."""
+        try:
+            restore(self.strategy, state["strategy"])
+            self.progress, self._last_bytes = Progress(**state["progress"]), state["bytes"]
+            self._ledger.count, self._ledger.latest = state["handed out"]
+            set_global_state(state["generators"])
+        except Exception as error:  # The method's own code runs here.
+            cause = " ".join(str(error).split())
+            raise NotResumable(f"restoring it failed ({type(error).__name__}: {cause})") from error
+        self._optimizers.attach(self.strategy, dict(trainable_weights(self.strategy.model)))

@@ -42,10 +42,10 @@ def set_global_state(state: dict[str, Any]) -> None:
 
 
 @contextmanager
-def shielded() -> Iterator[dict[str, Any]]:
-    """Whatever is drawn inside leaves no trace. Yields the state that will be put back."""
+def shielded() -> Iterator[None]:
+    """Whatever is drawn inside leaves no trace."""
     state = global_state()
     try:
-        yield state
+        yield
     finally:
         set_global_state(state)

@@ -1,24 +1,16 @@
-"""What a run needs to know, and the strategy that is built from it."""
+"""What a run needs to know, and the plain model that is built from it."""
 
 import copy
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
-from typing import Any
 
 import torch
 from torch import nn
 
 from clbench.models.chunks import Limits
 from clbench.models.classifier import Classifier
-from clbench.models.inputs import ClassGroups
-from clbench.models.traffic import TRAFFIC
 from clbench.records.settings import Settings, Value
-from clbench.training.context import NEXT_CONTEXT, Context
-from clbench.training.data import Data
 from clbench.training.seeding import derive_seed, seed_globals
-from clbench.training.strategy import Strategy
 
 
 @dataclass(frozen=True)
@@ -34,34 +26,25 @@ class Setup:
     pooling: str = "auto"
     # Whether the score is the accuracy over all test examples, not the mean over tasks.
     is_split: bool = False
-    # Whether the tasks are served as one stream, and scored only at its end.
-    joins_tasks: bool = False
-    # The test sets of a class split, where they are not those of the tasks that are trained on.
-    test_groups: ClassGroups | None = None
+    # Whether one training serves every order. It is then scored only at its end.
+    is_trained_once: bool = False
+    # What the cached features of one example would cost to compute.
+    feature_flops: float = 0.0
+    # None for the device's default.
+    limits: Limits | None = None
 
 
-def build_strategy(
-    method: type[Strategy],
-    setup: Setup,
-    data: Data,
-    limits: Limits | None = None,
-    loggers: Sequence[Any] = (),
-    code: Iterable[ModuleType] = (),
-) -> Strategy:
-    settings, device = setup.settings, torch.device(setup.device)
-    encoder, width = None, data.train[0].x.shape[1]
-    if not settings.frozen:
-        from clbench.models.encoders import load_encoder
+def plain_model(setup: Setup, input_width: int, hidden_layer: bool) -> Classifier:
+    if setup.settings.frozen:
+        return classifier_on(None, input_width, hidden_layer, setup)
+    from clbench.models.encoders import load_encoder
 
-        encoder = copy.deepcopy(load_encoder(setup.encoder_folder, setup.pooling))
-        encoder.limits, width = limits or Limits.default(device), encoder.width
-    model = build_model(encoder, width, method.hidden_layer, setup)
-    TRAFFIC.watch(width if settings.frozen else None)
-    NEXT_CONTEXT.set(Context(data, setup.encoder_folder, settings.support_batches + 1, code))
-    return method(model=model, settings=settings, options=setup.options, device=device, loggers=loggers)
+    encoder = copy.deepcopy(load_encoder(setup.encoder_folder, setup.pooling))
+    encoder.limits = setup.limits or Limits.default(torch.device(setup.device))
+    return classifier_on(encoder, encoder.width, hidden_layer, setup)
 
 
-def build_model(encoder: nn.Module | None, width: int, hidden_layer: bool, setup: Setup) -> Classifier:
+def classifier_on(encoder: nn.Module | None, width: int, hidden_layer: bool, setup: Setup) -> Classifier:
     """Also seeds the global generators for the run."""
     settings = setup.settings
     seed_globals(derive_seed("head", setup.seed))

@@ -1,13 +1,12 @@
-"""When the extra methods are chosen, how they give way to users' names, and training once for all orders."""
+"""When the extra methods are chosen, replacing a built-in, and training once for all orders."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.commands.test_class_splits import write_split
-from tests.helpers.commands import BUILT_IN, CHECKOUT, EXTRAS, SMALL_DEMO, clbench, exported, write
+from tests.helpers.commands import BUILT_IN, EXTRAS, SMALL_DEMO, clbench, exported, write
 
 ONE = f"{SMALL_DEMO} --orders 1 --seeds 0"
 COUNTED = """
@@ -15,7 +14,7 @@ COUNTED = """
 
     from clbench.baselines.ncm import Ncm
 
-    class Counted(Ncm):
+    class Counted(Ncm, order_free=True):
         name = "counted"
 
         def make_state(self):
@@ -40,19 +39,13 @@ def test_the_extra_methods_train_only_when_asked_for():
     assert all(label in board for label in ("NCM", "KLDA", "Steady", "Naive Bayes"))
 
 
-def test_a_users_method_keeps_its_name_with_its_file_or_only_its_runs_in_sight():
-    shutil.copytree(CHECKOUT / "tests/fixtures/release-0.1", Path(), dirs_exist_ok=True)
-    options = f"{ONE} --set replay_interval=250 --results results"
-    own = clbench(f"tables 1 {options}")
-    assert "'ewc' is your method in methods/own_names.py" in own.stderr
-    assert re.search(r"MAML-CL-random.*\n(.*\n)?\| ewc .*70\.40", own.stdout)
-    rows = exported("--results results")
-    shutil.rmtree("methods")
-    assert exported("--results results") == rows
-    assert re.search(r"\| ewc .*70\.40", clbench(f"tables 1 {options} --methods all").stdout)
-    assert "runs of your own 'ewc'" in clbench(f"run {options} --methods ewc", status=2).stderr
-    clbench("methods new steady")
-    assert "steady  (plain, methods/steady.py)" in clbench("methods").stdout
+@pytest.mark.parametrize("name", ["ewc", "er"])
+def test_a_users_method_replaces_a_built_in_of_its_name(name):
+    clbench(f"methods new {name}")
+    done = clbench(f"tables 1 --run {ONE} --methods {name}")
+    assert f"'{name}' is your method in methods/{name}.py, not the built-in one" in done.stderr
+    assert re.search(rf"\| {name} +\| +\**\d", done.stdout)
+    assert name in planned("--seeds 1")
 
 
 @pytest.mark.parametrize("is_split", [False, True])
@@ -74,9 +67,19 @@ def test_one_training_gives_every_order_the_scores_of_its_own_training(is_split)
 
 
 def test_a_false_claim_to_ignore_the_order_fails_its_check():
-    write(
-        "methods/liar.py",
-        'from clbench import Strategy\nclass Liar(Strategy, order_free=True, lr=0.01):\n    name = "liar"',
-    )
-    done = clbench("methods test liar --set train_size=250", status=1)
-    assert re.findall(r"FAILED liar ([^:]+)", done.stdout) == ["does not depend on the order"]
+    liars = """
+    from clbench import Strategy
+    from clbench.baselines.ncm import Ncm
+
+    class Liar(Strategy, order_free=True, lr=0.01):
+        name = "liar"
+
+    class Fading(Ncm, order_free=True):
+        name = "fading"
+
+        def after_stream_batch(self, x, y):
+            self.sums *= 0.999  # Too little to move its accuracy by a point.
+    """
+    write("methods/liars.py", liars)
+    done = clbench("methods test liar,fading --set train_size=250", status=1)
+    assert re.findall(r"FAILED \w+ ([^:]+)", done.stdout) == ["does not depend on the order"] * 2

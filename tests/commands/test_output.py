@@ -1,4 +1,4 @@
-"""Files and listings that could mislead, on the runs that release 0.1 stored."""
+"""Files and listings that could mislead, on stored runs."""
 
 import errno
 import os
@@ -11,17 +11,25 @@ import clbench
 from clbench.records.store import RunFiles
 from clbench.reports import report
 from tests.commands.in_process import call
-from tests.helpers.commands import CHECKOUT, write
+from tests.helpers.commands import SMALL_DEMO, write
+from tests.helpers.commands import clbench as run_command
 from tests.helpers.corpora import write_csv
 
 FOLDER = Path("results/local/demo/quick")
 
 
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("swept")
+    run_command(f"run {SMALL_DEMO} --methods er,pmr --orders 1 --seeds 0 --results", folder)
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def stored_runs(monkeypatch):
-    shutil.copytree(CHECKOUT / "tests/fixtures/release-0.1/results/demo/quick", FOLDER)
+def stored_runs(swept, monkeypatch):
+    shutil.copytree(swept, "results/local")
     # Pictures take seconds, and are not what is tested here.
-    monkeypatch.setattr(report, "draw_all", lambda results, render: [])
+    monkeypatch.setattr(report, "draw_all", lambda *_: [])
 
 
 def test_a_narrowed_table_or_report_leaves_the_full_files_alone():
@@ -74,9 +82,10 @@ def test_two_benchmarks_of_one_name_keep_their_own_tables_but_an_edit_replaces_t
     def table_of(folder, word):
         write_csv(f"{folder}/a.csv", [["t", "l"], *([f"{word} {n}", n % 2] for n in range(20))])
         write(f"{folder}/own.toml", '[[tasks]]\nname = "a"\ntrain = "a.csv"\ntext = "t"\nlabel = "l"')
+        run_command(f"run --benchmark {folder}/own.toml --seeds 0 --methods naive")
         return call(f"tables 1 --benchmark {folder}/own.toml").stdout
 
-    shutil.copytree(FOLDER, own := Path("results/local/own/quick"))
+    own = Path("results/local/own/quick")
     first, second = table_of("first", "cat"), table_of("second", "dog")
     assert [path.read_text() for path in sorted(own.glob("table1*.md"))] == [second, first]
     assert table_of("first", "bird") == (own / "table1.md").read_text() != first

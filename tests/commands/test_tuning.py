@@ -7,11 +7,11 @@ import pytest
 from matplotlib.figure import Figure
 
 import clbench
-from clbench.commands.publish import stale_files
+from clbench.commands.published_files import stale_files
 from clbench.records.store import Store
 from clbench.records.tuning import read_tuning
 from tests.commands.in_process import call
-from tests.helpers.commands import record_files, write
+from tests.helpers.commands import write
 from tests.helpers.corpora import write_csv
 
 PLANTED = '''
@@ -26,6 +26,7 @@ class Planted(Strategy):
     """Nearest class mean, wrong the more often the further `knob` is from 100."""
 
     name = "planted"
+    uses_lr = False
     knob: float = 3.0
 
     def build_optimizer(self):
@@ -171,10 +172,15 @@ def test_tuned_runs_are_published_with_their_trials_and_can_be_checked():
     call(f"publish {OWN}")
     published = Path("results/published/own/quick")
     assert (published / "tuned.toml").read_text() == (FOLDER / "tuned.toml").read_text()
-    assert len(record_files("results/published")) == 4
-    assert (published / "report-tuned.html").exists() and not (published / "report.html").exists()
-    # One seed has no best three, so each table is there once.
-    assert [path.name for path in published.glob("table1*.md")] == ["table1-all-seeds-tuned.md"]
+    assert len(Store(published).load()) == 4
+    assert {path.name for path in published.iterdir()} == {
+        "runs.jsonl.xz",
+        "manifest.json",
+        "tuned.toml",
+        "report-tuned.md",
+    }
+    # Two seeds have no best three, so each table is there once.
+    assert (published / "report-tuned.md").read_text().count("**Table 1.**") == 1
     assert not any(stale_files(Path("results/published")).values())
     assert call(f"tables leaderboard {OWN} --orders 1 --tuned --results results/published").stdout == before
     assert "Checked 2 run(s)" in call(f"check {OWN} --tuned --methods planted --update --jobs 1").stdout

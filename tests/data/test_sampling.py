@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clbench.data.sampling import Sampler, sample_order
+from clbench.data.sampling import Sampler
 from clbench.support.files import digest
 from tests.helpers.corpora import one_task, open_corpus, sample, settings, write_counts
 
@@ -23,7 +23,6 @@ def long_tail():
 def test_samples_are_proportional_with_many_small_classes(long_tail):
     (task,) = sample(long_tail, train_size=500, test_size=250)
     assert share_of_first(task.train.labels) == share_of_first(task.test.labels) == 0.8
-    assert long_tail.sample_revision(settings(test_size=250)) == 1
     (smaller,) = sample(long_tail, train_size=100)
     assert smaller.train.texts == task.train.texts[:100]
 
@@ -31,8 +30,6 @@ def test_samples_are_proportional_with_many_small_classes(long_tail):
 def test_the_start_of_the_test_set_is_proportional_for_learning_curves(long_tail):
     (task,) = sample(long_tail, curve_size=300)
     assert (len(task.test.labels), share_of_first(task.test.labels[:300])) == (4000, 0.8)
-    assert long_tail.sample_revision(settings(curve_size=300)) == 1
-    assert long_tail.sample_revision(settings(curve_size=4000)) == 0
 
 
 def test_what_is_held_out_is_proportional():
@@ -58,7 +55,7 @@ def test_many_small_errors_do_not_add_up_to_a_bias():
 
 
 @given(st.lists(st.integers(1, 9) | st.integers(1, 900), min_size=1, max_size=40), st.floats(0, 1))
-def test_any_sample_is_near_each_class_share_and_says_whether_it_changed(counts, share):
+def test_any_sample_is_near_each_class_share(counts, share):
     labels = np.repeat(np.arange(len(counts)), counts)
     size = max(1, int(share * len(labels)))
     sampler = Sampler(labels, 3)
@@ -66,11 +63,10 @@ def test_any_sample_is_near_each_class_share_and_says_whether_it_changed(counts,
     assert len(set(rows)) == size
     taken = np.bincount(labels[rows], minlength=len(counts))
     assert np.abs(taken - size * np.array(counts) / len(labels)).max() < 1.5
-    assert sampler.revised == (rows.tolist() != sample_order(labels, 3)[:size].tolist())
 
 
 @given(st.integers(2, 40), st.integers(1, 200), st.integers(0, 200))
-def test_even_classes_are_always_cut_as_they_were(classes, size, held_out):
+def test_even_classes_are_cut_from_one_order(classes, size, held_out):
     sampler = Sampler(np.tile(np.arange(classes), 100), 0)
     rows = sampler.first(sampler.order, size)
     assert (
@@ -82,15 +78,8 @@ def drawn(corpus, **sizes):
     return digest([[task.train.texts, task.test and task.test.texts] for task in sample(corpus, **sizes)])
 
 
-def test_ordinary_samples_are_those_of_release_0_1():
-    """The digests are of what that release drew."""
+def test_ordinary_samples_stay_the_same():
+    """If they change, so do results: raise ENGINE_VERSION."""
     own = one_task(train=write_counts("a.csv", {"x": 90, "y": 41, "z": 23}))
-    assert (drawn(own, train_size=50), own.sample_revision(settings(train_size=50))) == (
-        "d52a7ef23e2b7a7b",
-        0,
-    )
-    demo = open_corpus("demo")
-    assert (drawn(demo, train_size=203, test_size=57), demo.sample_revision(settings())) == (
-        "e120d121a7333647",
-        0,
-    )
+    assert drawn(own, train_size=50) == "d52a7ef23e2b7a7b"
+    assert drawn(open_corpus("demo"), train_size=203, test_size=57) == "e120d121a7333647"

@@ -1,12 +1,10 @@
-import ast
 import re
 from pathlib import Path
 
 import pytest
 
 from clbench import InputError
-from clbench.discovery.code import Source, code_hash
-from clbench.discovery.corrections import touches_corrected_behaviour
+from clbench.discovery.code import MethodFile, code_hash
 from clbench.discovery.finding import discover
 from clbench.execution.pool import Pool
 from clbench.execution.sweep import describer
@@ -69,7 +67,7 @@ def test_a_ceiling_is_trained_once_for_all_orders():
 
 def test_the_code_hash_is_the_same_on_every_python():
     path = write("a.py", 'def f(a, *, b=1.5):\n    return f"{a!r:>{b}} é", None, [x for x in a if x]')
-    assert code_hash(Source(path, Path()).read()) == "4ddc014254bd7f15"
+    assert code_hash(MethodFile(path, Path()).read()) == "4ddc014254bd7f15"
 
 
 def test_methods_are_found_in_folders_and_entry_points(monkeypatch, tmp_path):
@@ -96,8 +94,8 @@ def test_methods_are_found_in_folders_and_entry_points(monkeypatch, tmp_path):
         ('name = "a"; read_query = print', "", "never be called: subclass MetaStrategy"),
         ('name = "a"', "class B(Strategy, epoch=2): pass", "unknown keyword 'epoch'. Did you mean 'epochs'?"),
         ('name = "all"', "", "cannot be a method's name"),
-        ('name = "a"; lr: float = 1.0', "", "'lr' is a setting of the harness"),
-        ('name = "a"; before_backward = print', "", "Method.before_backward would never be called"),
+        ('name = "a"; pooling: str = "max"', "", "'pooling' is a setting of the whole experiment"),
+        ('name = "a"; before_backwards = print', "", "Method would never call Method.before_backwards"),
     ],
 )
 def test_a_faulty_file_is_reported_and_stops_no_other(body, header, problem, describe):
@@ -121,7 +119,7 @@ def test_two_methods_with_one_name_are_an_error(describe):
 def test_built_in_methods_and_starting_points_pass_the_checks():
     clbench("methods new plain-start")
     clbench("methods new episodic-start --episodic")
-    assert "exists already" in clbench("methods new er", status=2).stderr
+    assert "exists already" in clbench("methods new plain-start", status=2).stderr
     done = clbench("methods test all --set features=300 --set train_size=500")
     assert done.stdout.count("resumes exactly: the same weights") == len(BUILT_IN + EXTRAS) - 1 + 2
     assert "FAILED" not in done.stdout
@@ -154,7 +152,8 @@ def test_each_check_can_fail():
         class Peeks(Strategy):
             name = "peeks"
             def predict(self, x):
-                return self.model(x).scatter(1, self.mb_y[:, None], 99.0)
+                self.model.head.bias += x.mean()
+                return self.model(x)
 
         class Unused(Strategy):
             name = "unused"
@@ -163,19 +162,28 @@ def test_each_check_can_fail():
             def predict(self, x):
                 return self.gate(self.model(x))
 
+        class Switched(Strategy):
+            name = "switched"
+            def make_state(self):
+                self.model.left = torch.nn.Linear(9, 9)
+            def forward(self):
+                self.model.left.requires_grad_(False)
+                return self.model.left(super().forward())
+
         class Outside(Strategy):
-            name = "outside"
+            name, resumable = "outside", True
             def criterion(self):
                 os.environ["STEPS"] = os.environ.get("STEPS", "") + "x"
                 return super().criterion() * (len(os.environ["STEPS"]) % 7)
         """,
     )
-    output = clbench("methods test idle,unseeded,hoards,peeks,unused,outside", status=1).stdout
+    output = clbench("methods test idle,unseeded,hoards,peeks,unused,switched,outside", status=1).stdout
     for failure in (
         *("idle learns", "unseeded repeats", "hoards keeps to", "peeks does not learn during"),
         *("unused moves every", "unused is scored on", "outside resumes"),
     ):
         assert f"FAILED {failure}" in output
+    assert "FAILED switched moves every trainable weight: self.model.left.weight" in output
 
 
 @pytest.mark.parametrize(
@@ -192,31 +200,7 @@ def test_a_helper_on_a_changed_path_is_part_of_the_code(then, describe):
     assert len(hashes) == 2
 
 
-@pytest.mark.parametrize(
-    ("line", "is_outdated"),
-    [
-        ("self.gate = nn.Linear(1, 1)", True),
-        ("self.model.sums = 0", True),
-        ("self.experience.current_experience", True),
-        ("self.sums = self.model(self.mb_x).sum()", False),
-        ("strategy.loss += 1", False),
-    ],
-)
-def test_code_that_release_0_1_may_have_scored_wrongly_has_another_hash(line, is_outdated):
-    assert touches_corrected_behaviour(ast.parse(f"def f(self):\n    {line}")) == is_outdated
-
-
-def test_a_name_that_looks_like_the_harnesss_and_does_nothing_is_pointed_out(describe):
-    method_file("methods/idle.py", 'name = "idle"; epochs = 3; build_model = print')
-    catalog = discover([], describe)
-    assert "idle" in catalog.methods
-    assert [problem.partition("harness, ")[2] for problem in catalog.problems] == [
-        "write `class Method(Strategy, epochs=...)`",
-        "mark it with @clbench.hook",
-    ]
-
-
-def test_what_a_class_line_declares():
+def test_what_a_class_declares():
     write(
         "methods/declares.py",
         """
@@ -230,7 +214,7 @@ def test_what_a_class_line_declares():
 
         class Own(Strategy):
             name = "own"
-            epochs: int = 1
+            epochs: int = 2
             def make_state(self):
                 print("own epochs", self.epochs, self.settings.epochs)
         """,
@@ -240,13 +224,12 @@ def test_what_a_class_line_declares():
     assert "adapter" not in done.stdout
     assert "Skipped, because the encoder is frozen: adapter" in done.stderr
     assert "adapter needs a fine-tuned encoder" in clbench(f"run {one} --methods adapter", status=2).stderr
-    # As before the harness had epochs, this reaches the method that has the name, and no other.
-    done = clbench(f"tables 1 --run {one} --methods quicker,own,naive --set epochs=3")
-    assert "own epochs 3 1" in done.stderr
+    done = clbench(f"tables 1 --run {one} --methods quicker,own,naive --set own.epochs=3")
+    assert "own epochs 3 3" in done.stderr
     assert re.search(r"quicker \(given the task\) +\| +\d", done.stdout)
     steps = {row["method"]: (row["variant"], row["lr"], row["optimizer_steps"]) for row in exported()}
     assert steps == {
         "quicker": ("", "0.01", "60"),
-        "own": ("epochs=3", "0.0003", "30"),
+        "own": ("epochs=3", "0.0003", "90"),
         "naive": ("", "0.0003", "30"),
     }

@@ -1,9 +1,8 @@
-"""No run is changed by another, nor by sharing a first task, nor by an interruption."""
+"""No run is changed by another, nor by an interruption."""
 
 import os
 import re
 import sys
-import textwrap
 from functools import partial
 from pathlib import Path
 
@@ -30,59 +29,33 @@ RUDE = """
             torch.set_autocast_enabled("cpu", True)
             Strategy.criterion = lambda self: self.mb_output.float().sum() * 0
 """
-HIDDEN_STATE = """
-    import itertools, random, tempfile
-    from pathlib import Path
-    import torch
-    from avalanche.core import SupervisedPlugin
+INTERRUPTED = """
+    import itertools, os, signal
     from clbench import Strategy
 
-    class Counter:
-        count = 0
-        def __call__(self):
+    COUNT = itertools.count()
+
+    class Dies(Strategy):
+        def before_update(self):
+            if self.clock.train_iterations == 17 and os.path.exists("die"):
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    class InTheFile(Dies):
+        name = "in-the-file"
+        def criterion(self):
+            return super().criterion() * (next(COUNT) % 7)
+
+    class Plain(Dies):
+        name, resumable, count = "plain", True, 0
+        def criterion(self):
             self.count += 1
-            return self.count
+            return super().criterion() * (self.count % 7)
 
-    next_number = Counter()
-
-    class OnTheModel(Strategy):
-        name = "on-the-model"
-        def criterion(self):
-            self.model.seen = getattr(self.model, "seen", 0) + 1
-            if self.clock.train_iterations == 0:
-                Path("first-tasks").mkdir(exist_ok=True)
-                tempfile.mkdtemp(dir="first-tasks")
-            return super().criterion() * (1 + self.model.seen % 7 + random.random())
-
-    class InTheModule(Strategy):
-        name = "in-the-module"
-        def criterion(self):
-            return super().criterion() * (next_number() % 7)
-
-    class InAHook(Strategy):
-        name = "in-a-hook"
-        def criterion(self):
-            if self.clock.train_iterations == 5:
-                self.model.hidden.weight.register_hook(torch.neg)
-            return super().criterion()
-
-    class InAClass(Strategy):
-        name = "in-a-class"
-        def criterion(self):
-            if self.clock.train_iterations == 5:
-                torch.nn.Linear.forward = lambda layer, x: x @ layer.weight.T
-            return super().criterion()
-
-    class InAFile(Strategy):
-        name = "in-a-file"
-        def make_state(self):
-            self.file = Path(tempfile.mkdtemp(dir="."), "count")
-            torch.save(torch.zeros(()), self.file)
-        def criterion(self):
-            torch.save(count := torch.load(self.file) + 1, self.file)
-            return super().criterion() * (count % 7)
+    class Grows(Dies):
+        name, resumable = "grows", True
+        def after_training_exp(self):
+            self.model.register_buffer("late", self.loss.detach())
 """
-HIDING = "on-the-model,in-the-module,in-a-hook,in-a-class,in-a-file"
 
 
 def losses(results):
@@ -98,42 +71,34 @@ def test_a_method_that_changes_its_process_changes_no_other():
     assert losses("alone").items() < losses("together").items()
 
 
-def test_an_order_scores_the_same_alone_and_beside_one_that_starts_alike():
-    write("methods/hiding.py", HIDDEN_STATE)
-    options = f"run {SMALL_DEMO} --seeds 0 --methods {HIDING},maml-cl-all,replay --orders"
-    clbench(f"{options} 1,2 --results together")
-    assert len(list(Path("first-tasks").iterdir())) == 1
-    clbench(f"{options} 2 --results alone")
-    assert len(losses("alone")) == 7
-    assert losses("alone").items() < losses("together").items()
-
-
-def test_a_resumed_run_equals_a_whole_one_or_starts_again_and_says_why(monkeypatch):
-    stop = """
-    import os, signal
-    from clbench import Strategy
-    steps = Strategy.optimizer_step
-
-    def step_or_die(self):
-        if self.clock.train_iterations == 17 and os.environ.get("DIE"):
-            os.kill(os.getpid(), signal.SIGKILL)
-        steps(self)
-
-    Strategy.optimizer_step = step_or_die
-    """
-    write("methods/hiding.py", textwrap.dedent(HIDDEN_STATE) + textwrap.dedent(stop))
-    options = f"run {SMALL_DEMO} --seeds 0 --orders 1 --methods {HIDING}"
+def test_a_resumed_run_equals_a_whole_one_and_any_other_starts_again(monkeypatch):
+    write("methods/interrupted.py", INTERRUPTED)
+    options = f"run {SMALL_DEMO} --seeds 0 --orders 1 --methods in-the-file,plain,grows"
     clbench(f"{options} --results whole")
-    with monkeypatch.context() as patch:
-        patch.setenv("DIE", "1")
-        patch.setenv("CLBENCH_CHECKPOINT_SECONDS", "0")
-        clbench(options, status=1)
+    monkeypatch.setenv("CLBENCH_CHECKPOINT_SECONDS", "0")
+    Path("die").touch()
+    clbench(options, status=1)
+    Path("die").unlink()
     said = clbench(options).stderr
-    assert re.findall(r"(\S+), order 1, seed 0 resumes", said) == ["on-the-model", "in-the-module"]
-    assert (
-        re.findall(r"(\S+), order 1, seed 0 restarts from the beginning: \S", said) == HIDING.split(",")[2:]
-    )
+    assert re.findall(r"(\S+), order 1, seed 0 resumes", said) == ["plain"]
+    assert re.findall(r"(\S+), order 1, seed 0 restarts from the beginning: \S", said) == ["grows"]
     assert losses("results/local") == losses("whole")
+
+
+def test_runs_side_by_side_are_children_of_one_server():
+    body = """
+    import os
+    from clbench import Strategy
+
+    class Tells(Strategy):
+        name = "tells"
+        def make_state(self):
+            print(f"process {os.getpid()} of {os.getppid()}.")
+    """
+    write("methods/tells.py", body)
+    said = clbench(f"run {SMALL_DEMO} --methods tells --orders 1-4 --seeds 0 --jobs 2").stderr
+    children, parents = zip(*re.findall(r"process (\d+) of (\d+)\.", said), strict=True)
+    assert (len(set(children)), len(set(parents))) == (4, 1)
 
 
 def test_a_run_that_is_out_of_memory_goes_on_in_smaller_chunks(toy_encoder):

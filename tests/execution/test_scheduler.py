@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 from clbench.execution import scheduler
@@ -5,26 +6,32 @@ from clbench.execution.jobs import RunStatus
 from clbench.execution.pool import Pool, Reply
 
 
-class InstantPool(Pool):
+@dataclass
+class Job:
+    run_id: str
+    is_trained_once: bool = False
+    device: str = "cpu"
+    gpu_bytes: int | None = None
+    spec = SimpleNamespace(identity=SimpleNamespace(version="one", seed=0))
+
+
+class FirstInFirstOut(Pool):
     def __init__(self, size):
         super().__init__(size)
         self.given = []
 
-    def submit(self, number, target, jobs):
-        self.busy.add(number)
-        self.given.append((number, "".join(job.first_task_key for job in jobs), jobs[0].device))
+    def submit(self, call):
+        self.busy.add(len(self.given))
+        self.given.append(call.arguments[-1])
+        return len(self.given) - 1
 
     def wait(self, timeout):
-        finished, self.busy = self.busy, set()
-        latest = {number: keys for number, keys, _ in self.given}
-        return [Reply(number, [RunStatus("trained")] * len(latest[number])) for number in finished]
+        self.busy.remove(ticket := min(self.busy))
+        return [Reply(ticket, [RunStatus("trained")] * len(self.given[ticket]))]
 
 
-def test_runs_that_start_alike_share_a_worker_unless_another_would_be_idle(monkeypatch):
-    monkeypatch.setattr(scheduler, "replace", lambda job, **changes: SimpleNamespace(**vars(job) | changes))
-    pool, jobs = (
-        InstantPool(2),
-        [SimpleNamespace(first_task_key=key, is_trained_once=False) for key in "abcabc"],
-    )
-    assert scheduler.run_jobs(jobs, pool, ["cuda:0", "cuda:1"], lambda _: None).trained == 6
-    assert pool.given == [(0, "aa", "cuda:0"), (1, "bb", "cuda:1"), (0, "c", "cuda:0"), (1, "c", "cuda:1")]
+def test_each_training_goes_to_the_gpu_that_has_fewest():
+    pool, jobs = FirstInFirstOut(2), [Job("a"), Job("b", True), Job("c"), Job("d", True), Job("e")]
+    assert scheduler.run_jobs(jobs, pool, ["cuda:0", "cuda:1"], lambda _: None).trained == 5
+    given = [("".join(job.run_id for job in group), group[0].device) for group in pool.given]
+    assert given == [("a", "cuda:0"), ("bd", "cuda:1"), ("c", "cuda:0"), ("e", "cuda:1")]

@@ -19,7 +19,7 @@ WAITS = """
     from clbench import Strategy
 
     class Waits(Strategy):
-        name = "waits"
+        name, resumable = "waits", True
 
         def criterion(self):
             while self.clock.train_iterations == 15 and Path("hold").exists():
@@ -27,6 +27,9 @@ WAITS = """
                 Path("held").write_text(os.environ["SLURM_JOB_ID"])
                 time.sleep(0.1)
             return super().criterion()
+
+    class StartsAgain(Waits):
+        name = "starts-again"
 """
 # The cluster has no network, so the encoder is a local one.
 SWEEP = f"run {SMALL_DEMO} --methods waits,maml-cl-all --methods-dir mine --orders 1-2 --seeds 0 --set"
@@ -96,6 +99,19 @@ def test_a_requeued_job_resumes_with_the_method_that_it_carried(sweep):
     assert "resumes from its checkpoint" in "".join(
         path.read_text() for path in Path("results").rglob("*.err")
     )
+
+
+def test_a_run_that_cannot_resume_fails_at_the_time_limit_and_the_others_go_on(sweep):
+    Path("hold").touch()
+    waiting = start(f"{sweep} --methods starts-again,naive --orders 1 {ON_SLURM} --time-limit 1")
+    job = held_job()
+    wait_until(lambda: has_ended_after_a_push(job))
+    assert waiting.wait(120) == 1
+    assert "met the time limit of 1 minute(s) and cannot resume" in Path("output.log").read_text()
+    assert {row["method"]: row["status"] for row in exported("--failed")} == {
+        "starts-again": "failed",
+        "naive": "finished",
+    }
 
 
 def test_an_unknown_partition_is_explained(sweep):

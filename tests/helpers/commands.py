@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import shutil
 import subprocess
 import sys
 import textwrap
@@ -37,16 +36,6 @@ def clbench(command, *more, status=0, **environment):
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
-
-
-def copy_package(monkeypatch):
-    """A copy that commands use from now on, for a test to edit."""
-    package = Path("site/clbench").absolute()
-    shutil.copytree(CHECKOUT / "clbench", package)
-    for name in ("baselines", "methods"):
-        shutil.copytree(CHECKOUT / name, package / name)
-    monkeypatch.setenv("PYTHONPATH", str(package.parent))
-    return package
 
 
 def start(command, warm=False, **environment):

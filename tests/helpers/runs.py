@@ -7,17 +7,18 @@ from functools import cache, cached_property
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 
 from clbench.commands.methods import find_methods
 from clbench.discovery.loading import load_method
 from clbench.models.tokens import PADDING
 from clbench.records.settings import Settings
-from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import Data
+from clbench.training.method.rows import numbered
+from clbench.training.method.stream import Task
 from clbench.training.run import Run
-from clbench.training.setup import Setup, build_strategy
-from clbench.training.stream import Task
+from clbench.training.setup import Setup
 
 LABELS = {"yelp": range(5), "agnews": range(5, 9), "amazon": range(5)}
 
@@ -27,7 +28,7 @@ class GeneratedData(Data):
     def __post_init__(self):
         count = 0
         for task in [*self.train, *self.test]:
-            task.numbered(count)
+            numbered(task.x, np.arange(count, count + len(task)))
             count += len(task)
 
     @cached_property
@@ -61,10 +62,10 @@ def catalog():
 
 @cache
 def built_in(name):
-    return load_method(catalog().methods[name])[0]
+    return load_method(catalog().methods[name])
 
 
-def make_setup(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", **values):
+def make_setup(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", limits=None, **values):
     settings = {"encoder": "toy", "frozen": encoder is None, "lr": 1e-2, "inner_lr": 0.1, "hidden_width": 12}
     settings |= {key: value for key, value in values.items() if key in Settings.model_fields}
     options = {key: value for key, value in values.items() if key not in Settings.model_fields}
@@ -80,16 +81,16 @@ def make_setup(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", 
         order=list(order),
         device=device,
         encoder_folder=encoder and Path(encoder),
+        limits=limits,
     )
 
 
-def make_run(method, data=None, encoder=None, checkpoint=None, plugins=(), limits=None, code=(), **values):
+def make_run(method, data=None, encoder=None, checkpoint=None, plugins=(), **values):
     method = built_in(method) if isinstance(method, str) else method
     data = data or make_data(tokens=encoder is not None)
-    setup = make_setup(method, encoder, **values)
-    strategy = build_strategy(method, setup, data, limits, code=code)
-    strategy.plugins[:0] = plugins
-    return Run(strategy, setup, data, checkpoint or Checkpoint(None, ""))
+    run = Run(method, make_setup(method, encoder, **values), data, checkpoint)
+    run.strategy.plugins[:0] = plugins
+    return run
 
 
 def trained(*args, **kwargs):

@@ -19,7 +19,7 @@ from unittest import mock
 
 _PRELOADED = [
     "clbench.cli",
-    "clbench.execution.execute",
+    "clbench.execution.training",
     "clbench.discovery.describe",
     "clbench.models.encoders",
 ]
@@ -95,7 +95,7 @@ def _fork_worker(command, pass_fds, env, **_):
 
 
 def _work(handles, environment):
-    from clbench.execution.worker import main
+    from clbench.execution.server import main
 
     # A worker that kept its parent's end of the lifeline would never see the parent die.
     nothing = os.open(os.devnull, os.O_RDWR)

@@ -1,7 +1,5 @@
 """The GPU path, as far as a CPU can follow it."""
 
-from collections import deque
-
 import pytest
 import torch
 
@@ -9,8 +7,8 @@ from clbench import InputError, Strategy
 from clbench.models.packed import attention
 from clbench.models.tokens import on_host, to_device
 from clbench.planning import devices
-from clbench.training.strategy import train_task
-from clbench.training.stream import Batches, Experience
+from clbench.training.method.strategy import train_task
+from clbench.training.method.stream import Batches, Experience
 from tests.helpers.runs import make_data, make_run, relative_error, trained, weights
 
 LENGTHS = [9, 5, 5, 1]
@@ -70,9 +68,9 @@ def test_a_step_never_reads_from_the_device(method, toy_encoder, monkeypatch):
     monkeypatch.setattr(Strategy, "_check_loss", lambda self: None)
     data = make_data(train=300 if "ml" in method else 75, test=0, tokens=True)
     strategy = make_run(method, data, toy_encoder, device="meta", replay_interval=50).strategy
-    batches = Batches(lambda _: (data.train[0], 25), deque())
-    train_task(strategy, Experience(data.train[0], batches, 0, "train", lambda: None))
-    assert strategy.tally.optimizer_steps >= 2
+    batches = Batches(lambda _: (data.train[0], 25), strategy._examples)
+    train_task(strategy, Experience(batches, 0, lambda: None, lambda: None))
+    assert strategy.clock.train_iterations >= 2
 
 
 @pytest.mark.parametrize("method", ["replay", "maml", "maml-cl-all"])

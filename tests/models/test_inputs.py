@@ -4,7 +4,7 @@ import numpy as np
 import transformers
 
 from clbench.models import tokenizing
-from clbench.models.inputs import InputFormat, SplitInputs, TaskInputs, build_block, is_built
+from clbench.models.inputs import InputFormat, SplitInputs, TaskInputs, build_blocks, is_built
 from clbench.models.weights import fetch_weights
 from clbench.records.settings import PROFILES
 from clbench.support.files import cache_file, cached_json
@@ -19,8 +19,8 @@ def flip_a_bit(path):
 
 def test_a_block_with_one_wrong_bit_is_named_and_not_used(toy_encoder, capsys):
     path = Path("block.npz")
-    build_block(
-        InputFormat(fetch_weights(str(toy_encoder)), "", 20, frozen=True), path, ["a text"] * 50, "cpu"
+    build_blocks(
+        InputFormat(fetch_weights(str(toy_encoder)), "", 20, frozen=True), [(path, ["a text"] * 50)], "cpu"
     )
     assert is_built(path)
     flip_a_bit(path)

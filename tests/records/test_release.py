@@ -1,73 +1,78 @@
-"""Release 0.1 wrote `tests/fixtures/release-0.1`. Its runs must stay current. Never edit that folder."""
+"""Releases 0.1 and 0.2 wrote `tests/fixtures/release-*`. Never edit those folders."""
 
 import csv
 import io
 import json
+import lzma
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.helpers.commands import BUILT_IN, CHECKOUT, SMALL_DEMO, clbench, exported
-from tests.helpers.runs import catalog
+from clbench.records.record import read_record
+from clbench.records.store import PACK, Store
+from tests.helpers.commands import CHECKOUT, SMALL_DEMO, clbench, exported, record_files
 
-RELEASE = CHECKOUT / "tests/fixtures/release-0.1"
-RUNS = f"{SMALL_DEMO} --set replay_interval=250 --orders 1 --seeds 0"
-CODE_HASHES = {
-    "maml": "231459e75ea6cdc6",
-    "replay": "0547ecdf0b873c34",
-    "agem": "8d89c088f37dc407",
-    "oml-er": "cf2e62dad4f55d8a",
-    "oml-er-limit": "cf2e62dad4f55d8a",
-    "pmr": "ed21a1c42c044895",
-    "maml-cl-all": "c8d05a396fbec41c",
-    "maml-cl-random": "c8d05a396fbec41c",
-    "naive": "5f69baa1132a287f",
-    "er": "be4386e10525c420",
-    "er-ace": "5a52a285ac2f74bf",
-    "der++": "37f6c15b2ea8ae6f",
-    "slda": "79257661dc9440d0",
-    "joint": "11a7e018731340c1",
-}
+FIXTURES = CHECKOUT / "tests/fixtures"
+TAIL = "--benchmark tail.toml --results results --orders 1 --seeds 0-1"
 
 
-@pytest.fixture(autouse=True)
-def released_folder():
-    shutil.copytree(RELEASE, Path(), dirs_exist_ok=True)
+def copy_release(version):
+    shutil.copytree(FIXTURES / f"release-{version}", Path(), dirs_exist_ok=True)
 
 
-def released_export():
-    return list(csv.DictReader(io.StringIO(Path("export.csv").read_text())))
+def grids(text):
+    return re.findall(r"^\|.*", text, re.MULTILINE)
 
 
-def test_the_code_hashes_of_the_built_in_methods():
-    assert {name: catalog().methods[name].code for name in BUILT_IN} == CODE_HASHES
-
-
-def test_the_run_ids_are_the_same_so_nothing_is_trained_again():
-    assert "0 trained, 15 already done" in clbench(f"run {RUNS} --results results").stderr
-    fine_tuned = clbench(f"run {RUNS} --results results --profile small --methods replay,oml-er")
-    assert "0 trained, 2 already done" in fine_tuned.stderr
+@pytest.mark.parametrize("version", ["0.1", "0.2"])
+def test_records_open_whole_and_are_packed_whole(version):
+    copy_release(version)
+    stored = {path.stem: json.loads(path.read_text()) for path in record_files("results")}
+    for path in record_files("results"):
+        assert json.loads(read_record(path).to_json()) == stored[path.stem]
+    for store in Store.all_under(Path("results")):
+        store.pack(store.load())
+    lines = [line for path in Path().rglob(PACK) for line in lzma.decompress(path.read_bytes()).splitlines()]
+    assert sorted(map(json.loads, lines), key=str) == sorted(stored.values(), key=str)
+    assert not record_files("results")
 
 
 def test_the_export_has_the_same_values_in_the_same_first_columns():
-    then, now = released_export(), csv.DictReader(io.StringIO(clbench("export --results results").stdout))
-    assert [dict(list(row.items())[: len(then[0])]) for row in now] == then
+    copy_release("0.1")
+    then = list(csv.DictReader(io.StringIO(Path("export.csv").read_text())))
+    now = csv.DictReader(io.StringIO(clbench("export --results results --outdated").stdout))
+    now = [dict(list(row.items())[: len(then[0])]) for row in now]
+    assert sorted(now, key=str) == sorted((row | {"status": "outdated"} for row in then), key=str)
 
 
-@pytest.mark.parametrize(("profile", "methods"), [("small", "replay,oml-er"), ("quick", "ewc")])
-def test_fine_tuned_runs_and_a_users_method_give_the_same_numbers(profile, methods):
-    clbench(f"run {RUNS} --profile {profile} --methods {methods}")
-    then = {row["run_id"]: row for row in released_export()}
-    now = exported()
-    assert len(now) == len(methods.split(","))
-    for row in now:
-        assert row["optimizer_steps"] == then[row["run_id"]]["optimizer_steps"]
-        assert float(row["average"]) == pytest.approx(float(then[row["run_id"]]["average"]), abs=0.41)
-    for path in Path("results/local").glob("*/*/runs/*"):
-        released = Path("results", path.relative_to("results/local"))
-        assert mean_loss(path) == pytest.approx(mean_loss(released), rel=1e-4)
+def test_a_user_who_upgrades_gets_the_tables_that_they_had():
+    copy_release("0.2")
+    had = grids(Path("tables.md").read_text())
+    for command in ("tables", "report"):
+        assert re.search(
+            "all 4 run.* are outdated.*--outdated shows", clbench(f"{command} {TAIL}", status=2).stderr
+        )
+    done = clbench(f"tables 1 leaderboard {TAIL} --outdated")
+    assert grids(done.stdout) == had
+    assert done.stdout.count("Outdated runs of clbench 0.2.0.") == 2
+    # New runs beside them change nothing, and are not mixed with them.
+    current = clbench(f"tables 1 {TAIL} --run --methods er --seeds 0").stdout
+    assert "[1/5]" in current and "Outdated" not in current
+    page = Path(clbench(f"report {TAIL} --outdated").stdout.strip())
+    assert page.parent.name.startswith("outdated")
+    assert set(had) <= set(grids(page.with_suffix(".md").read_text()))
 
 
-def mean_loss(path):
-    return json.loads(path.read_text())["outcome"]["mean_loss"]
+def test_a_method_whose_file_is_gone_is_in_the_outdated_tables():
+    copy_release("0.1")
+    options = f"{SMALL_DEMO} --set replay_interval=250 --results results --outdated --methods ewc"
+    assert re.search(r"\| ewc .*70\.40", clbench(f"tables 1 {options}").stdout)
+
+
+def test_the_methods_of_the_last_releases_manual_train_unedited(toy_encoder):
+    shutil.copytree(FIXTURES / "release-0.2/methods", "methods")
+    options = f"{SMALL_DEMO} --orders 1 --seeds 0 --profile small --set encoder={toy_encoder}"
+    clbench(f"run {options} --methods rehearsal,my-replay,ewc,lora,memory-query")
+    assert [int(row["optimizer_steps"]) for row in exported()] == [30, 6, 30, 30, 30]

@@ -7,6 +7,7 @@ import pytest
 
 import clbench as package
 from clbench.records.record import read_record
+from clbench.support.files import digest
 from tests.helpers.commands import CHECKOUT, record_files, write
 from tests.helpers.corpora import open_corpus
 
@@ -34,6 +35,14 @@ def test_an_edited_record_is_damaged(right, wrong, cause):
     (text,) = [path.read_text() for path in record_files(FORMAT_1 / "results") if "failed" not in path.name]
     with pytest.raises(ValueError, match=cause):
         read_record(write("edited.json", re.sub(right, wrong, text)))
+
+
+def test_a_record_keeps_its_id_when_todays_identity_would_hash_otherwise():
+    values = json.loads(record_files(FORMAT_1 / "results")[1].read_text())
+    # Today this value is implied, and so is left out of a hash.
+    values["identity"]["config"]["settings"]["epochs"] = 1
+    values["run_id"] = digest(values["identity"])
+    assert read_record(write("other.json", json.dumps(values))).run_id == values["run_id"]
 
 
 def test_a_format_1_folder_loads():

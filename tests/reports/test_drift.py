@@ -1,17 +1,26 @@
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
 import pytest
 
-from clbench.records.record import Record
+from clbench.records.store import Store
 from clbench.reports.drift import compare_runs, describe_findings
 from tests.helpers.commands import CHECKOUT
 from tests.helpers.runs import catalog
 
 
+@cache
+def board(name):
+    return Store(CHECKOUT / "results/published" / name).load()
+
+
 def published(profile, method="replay", benchmark="maml-cl", tuned=False):
-    paths = CHECKOUT.glob(f"results/published/{benchmark}/{profile}/runs/{method}-o1-s0-*")
-    records = [Record.model_validate_json(path.read_text()) for path in paths]
+    records = [
+        run
+        for run in board(f"{benchmark}/{profile}")
+        if (run.method.name, *run.identity.place[1:]) == (method, 1, 0)
+    ]
     (chosen,) = [record for record in records if record.tuned == tuned]
     return chosen
 
@@ -76,7 +85,7 @@ def test_some_frozen_runs_may_shift_on_another_processor_only(benchmark, method,
     ],
 )
 def test_the_moderate_tolerance_admits_the_measured_noise_and_still_fails(change, figures):
-    old = published("quick", "der*", "banking77", tuned=True)
+    old = published("quick", "der++", "banking77", tuned=True)
     finding = compare_runs(old, retrained(old, {"cpu": "other"}, **change))
     assert [measure.name for measure in finding.measures if measure.drifted] == figures
 

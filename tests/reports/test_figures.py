@@ -34,7 +34,7 @@ def test_a_figure_marks_a_method_that_lacks_runs(seeds, marked, saved):
 
 def test_no_two_of_twenty_names_overlap_even_at_one_score(saved):
     results = filled(lambda run: 50, replace(split_results(15, more_methods=6), orders=[1], seeds=[0]))
-    costs = dict.fromkeys(["state_bytes", "rows_forward", "rows_backward"], lambda run: 0)
+    costs = dict.fromkeys(["state_bytes", "train_flops", "test_flops"], lambda run: 0)
     names = [picture.name for picture in draw_all(changed(results, **costs))]
     figure = dict(zip(names, saved, strict=True))["accuracy-by-bytes"]
     figure.draw_without_rendering()
@@ -47,7 +47,7 @@ def test_no_two_of_twenty_names_overlap_even_at_one_score(saved):
 
 def test_a_figure_names_the_methods_whose_runs_it_cannot_draw():
     results = filled(lambda run: 50, replace(empty_results(), only=["pmr", "er", "joint"]))
-    costs = ["state_bytes", "rows_forward", "rows_backward"]
+    costs = ["state_bytes", "train_flops", "test_flops"]
     measured = changed(results, **dict.fromkeys(costs, lambda run: 1)).records
     records = [
         old if old.method.name == "pmr" else new for old, new in zip(results.records, measured, strict=True)

@@ -14,8 +14,8 @@ from tests.reports.test_formats import compile_latex, needs_latex
 
 COSTS = {
     "state_bytes": lambda run: 1000 + run.identity.seed,
-    "rows_forward": lambda run: 50,
-    "rows_backward": lambda run: 0,
+    "train_flops": lambda run: 1234e9,
+    "test_flops": lambda run: 5.678e7,
 }
 
 
@@ -27,7 +27,7 @@ def test_a_row_by_hand():
     results = filled(lambda run: [10, 50, 20, 40, 60][run.seed] + run.order, only("er"))
     row = cells(build_table("leaderboard", changed(results, **COSTS)))["ER"]
     # The mean is 36 + 3.5, and t(4) * 20.74 / sqrt(5) is 25.75. Both earlier stages are 10 higher.
-    assert row == ["39.50", "[13.75, 65.25]", "best", "46.17", "10.00", "37.00", "1,004", "50", "0"]
+    assert row == ["39.50", "[13.75, 65.25]", "best", "46.17", "10.00", "37.00", "1,004", "1,234", "0.0568"]
 
 
 def test_the_best_and_those_that_cannot_be_told_from_it():
@@ -60,12 +60,24 @@ def test_a_row_that_lacks_an_order_is_not_ranked_and_a_seed_that_lacks_one_is_le
     ]
 
 
-def test_a_cost_that_any_run_lacks_is_a_dash_with_the_way_to_fill_it():
+def test_a_cost_that_any_run_lacks_is_a_dash():
     old = filled(lambda run: 50, only("er"))
     mixed = replace(old, records=[old.records[0], *changed(old, **COSTS).records[1:]])
     table = build_table("leaderboard", mixed)
     assert cells(table)["ER"][-3:] == ["–"] * 3
-    assert "check --against DIR --update" in " ".join(table.notes)
+    assert "does not record it" in " ".join(table.notes)
+
+
+@pytest.mark.parametrize(
+    ("size", "label"),
+    [(200, "ER"), (31_800, "ER + 32 kB"), (1_416_859, "ER + 1.4 MB"), (None, "ER + other state")],
+)
+def test_a_table_by_memory_size_shows_sizeable_state_outside_the_memory(size, label):
+    table = build_table(
+        "2", changed(filled(lambda run: 50, only("er")), bytes_outside_memory=lambda run: size)
+    )
+    assert table.rows[0].labels == ["45 samples", label]
+    assert ("outside its memory" in " ".join(table.notes)) == (label != "ER")
 
 
 @needs_latex
@@ -88,8 +100,8 @@ def test_the_export_of_a_split_weights_the_tasks_seen_by_their_test_examples():
     assert [er[f"after_task_{count}"] for count in (1, 2, 3)] == [90, 80, 70]
     assert (er["incremental"], er["forgetting"], er["machine"]) == (80, 45, "Some CPU (AVX2)")
     assert (joint["incremental"], joint["forgetting"]) == (None, None)
-    new = "incremental forgetting task_aware state_bytes rows_forward rows_backward machine"
-    assert columns_of([])[-7:] == new.split() == columns_of([joint, er])[-10:-3]
+    new = "incremental forgetting task_aware state_bytes train_flops test_flops machine bytes_outside_memory"
+    assert columns_of([])[-8:] == new.split() == columns_of([joint, er])[-11:-3]
 
 
 def test_tuned_and_untuned_tables_keep_to_their_own_runs():

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from clbench.training import adam
+from clbench.training.method import adam
 from tests.helpers.runs import trained
 
 

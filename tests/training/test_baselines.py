@@ -123,7 +123,7 @@ def test_der_adds_the_stored_logits_and_labels_to_the_loss():
     strategy = one_more_step("der++", alpha=0.2, beta=0.7)
     x, y, logits = strategy.memory.all()
     strategy.loss = torch.zeros(())
-    strategy.plugins[0].before_backward(strategy)
+    strategy.before_backward()
     expected = 0.2 * mse_loss(strategy.model(x), logits) + 0.7 * cross_entropy(strategy.model(x), y)
     assert strategy.loss.item() == pytest.approx(expected.item(), rel=1e-5)
     assert not logits.requires_grad

@@ -71,7 +71,7 @@ def test_what_declares_itself_order_free_is(method):
 
 def added_loss(strategy):
     strategy.loss = torch.zeros(())
-    strategy.plugins[0].before_backward(strategy)
+    strategy.plugins[1].before_backward(strategy)
     return strategy.loss.item()
 
 
@@ -79,7 +79,7 @@ def test_ewc_weighs_each_change_by_its_mean_squared_batch_gradient():
     stream = []
     watcher = hook("before_training_exp", lambda strategy: stream.append(strategy.experience.task))
     run = make_run("ewc", strength=7.0)
-    run.strategy.plugins.insert(1, watcher)
+    run.strategy.plugins.append(watcher)
     run.advance(tasks=1)
     model, (task,) = run.strategy.model, stream
     gradients = [

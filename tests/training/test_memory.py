@@ -1,9 +1,15 @@
 import pytest
 import torch
 
-from clbench.training.memory import Memory
+from clbench.training.ledger import Ledger
+from clbench.training.method.memory import Memory
+from tests.helpers.runs import make_data
 
-CPU = torch.device("cpu")
+LEDGER = Ledger(make_data())
+
+
+def new_memory(size):
+    return Memory(size, 1, torch.device("cpu"), LEDGER)
 
 
 def offer(memory, rows, **options):
@@ -13,16 +19,16 @@ def offer(memory, rows, **options):
 
 
 def test_the_reservoir_keeps_every_row_equally_often():
-    shares = torch.cat([offer(Memory(5, 1, CPU), 20) for _ in range(2000)]).bincount() / 2000
+    shares = torch.cat([offer(new_memory(5), 20) for _ in range(2000)]).bincount() / 2000
     assert (shares - 5 / 20).abs().max() < 0.035
 
 
 def test_a_ring_keeps_the_latest_rows():
-    assert sorted(offer(Memory(3, 1, CPU), 20, rule="ring").tolist()) == [17, 18, 19]
+    assert sorted(offer(new_memory(3), 20, rule="ring").tolist()) == [17, 18, 19]
 
 
 def test_unlimited_memory_keeps_everything_and_draws_with_replacement():
-    memory = Memory(None, 1, CPU)
+    memory = new_memory(None)
     assert offer(memory, 20).tolist() == list(range(20))
     assert not memory.was_read
     assert len(memory.sample(50)[0]) == 50
@@ -31,7 +37,7 @@ def test_unlimited_memory_keeps_everything_and_draws_with_replacement():
 
 
 def test_stored_rows_are_copies():
-    memory, rows = Memory(None, 1, CPU), torch.ones(2, 3)
+    memory, rows = new_memory(None), torch.ones(2, 3)
     memory.add(rows, torch.zeros(2, dtype=torch.long))
     rows.zero_()
     memory.all()[0].zero_()
@@ -48,4 +54,4 @@ def test_stored_rows_are_copies():
 )
 def test_misuse_is_explained(size, misuse, message):
     with pytest.raises(ValueError, match=message):
-        misuse(Memory(size, 1, CPU))
+        misuse(new_memory(size))

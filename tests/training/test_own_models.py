@@ -10,8 +10,7 @@ from torch.nn.functional import cross_entropy, one_hot
 import clbench
 from clbench import MetaStrategy, Strategy
 from clbench.support.errors import InputError
-from clbench.training.data import row_keys
-from tests.helpers.runs import hook, make_data, make_run, relative_error, result, trained, weights
+from tests.helpers.runs import hook, make_data, make_run, relative_error, trained, weights
 
 
 def moved(method, part, **values):
@@ -33,8 +32,91 @@ class Gated(Strategy):
         return self.model.head(features * self.gates[0](features).sigmoid())
 
 
-def test_a_module_made_in_make_state_trains():
-    assert moved(Gated, lambda strategy: strategy.gates[0]) == (True, [])
+class AddsItsGate(Gated):
+    def make_state(self):
+        super().make_state()
+        self.optimizer.add_param_group({"params": self.gates[0].parameters()})
+
+
+class Distils(Strategy):
+    def make_state(self):
+        self.target = nn.Linear(16, 12)
+
+    def before_backward(self):
+        self.loss += (self.model.embed(self.mb_x) - self.target(self.mb_x)).square().mean()
+
+
+class RenewsItsTeacher(Distils):
+    def after_training_exp(self):
+        self.target = copy.deepcopy(self.model.hidden)
+
+
+class HeadOnly(Strategy):
+    def build_optimizer(self):
+        return torch.optim.SGD(self.model.head.parameters(), lr=0.1)
+
+
+class Late(Strategy):
+    def criterion(self):
+        if self.clock.train_iterations == 3:
+            self.scale = nn.Parameter(torch.ones(()))
+        return super().criterion() * getattr(self, "scale", 1)
+
+
+SCALE = nn.Parameter(torch.ones(1))
+
+
+@pytest.mark.parametrize(
+    ("method", "name"),
+    [
+        (Gated, r"a weight of shape \(12, 12\) in self.gates"),
+        (Distils, "self.target.weight"),
+        (RenewsItsTeacher, "self.target.weight"),
+        (HeadOnly, "self.model.hidden.weight"),
+        (Late, "self.scale"),
+        (
+            type("Global", (Strategy,), {"criterion": lambda self: Strategy.criterion(self) * SCALE.sum()}),
+            r"shape \(1,\)",
+        ),
+    ],
+)
+def test_a_weight_that_gets_a_gradient_and_has_no_optimiser_fails_the_run_by_name(method, name):
+    with pytest.raises(InputError, match=f"{name} gets a gradient.*add_param_group.*requires_grad_"):
+        trained(method)
+
+
+def test_both_ways_out_work():
+    class Frozen(Distils):
+        def make_state(self):
+            self.target = nn.Linear(16, 12).requires_grad_(False)
+
+    assert moved(AddsItsGate, lambda strategy: strategy.gates[0]) == (True, [])
+    assert moved(Frozen, lambda strategy: strategy.target) == (False, [])
+
+
+@pytest.mark.parametrize("step", [None, 3])
+def test_a_weight_that_joins_the_model_later_trains(step):
+    class Grows(Strategy):
+        def make_state(self):
+            if step is None:
+                self.model.scale = nn.Parameter(torch.ones(()))
+
+        def criterion(self):
+            if self.clock.train_iterations == step:
+                self.model.scale = nn.Parameter(torch.ones(()))
+            return super().criterion() * getattr(self.model, "scale", 1)
+
+    assert trained(Grows).strategy.model.scale < 0.9
+
+
+def test_an_optimiser_that_is_gone_still_counts_as_holding_its_weights():
+    class FitsLate(Strategy):
+        def after_training_exp(self):
+            self.fitted = copy.deepcopy(self.model)
+            self.fitted(self.mb_x).sum().backward()
+            torch.optim.SGD(self.fitted.parameters(), lr=0.1).step()
+
+    assert trained(FitsLate).outcome().optimizer_steps == 24
 
 
 def test_a_module_with_an_optimiser_of_its_own_is_not_stepped_twice():
@@ -44,41 +126,6 @@ def test_a_module_with_an_optimiser_of_its_own_is_not_stepped_twice():
             self.other = torch.optim.SGD(self.gates[0].parameters(), lr=0.1)
 
     assert moved(Apart, lambda strategy: strategy.gates[0]) == (False, [])
-
-
-def test_a_teacher_that_gets_gradients_stays_fixed_and_is_named():
-    class Taught(Strategy):
-        def make_state(self):
-            self.teacher = copy.deepcopy(self.model)
-
-        def criterion(self):
-            return super().criterion() + (self.teacher(self.mb_x) - self.mb_output).square().mean()
-
-    has_moved, (warning,) = moved(Taught, lambda strategy: strategy.teacher)
-    assert not has_moved
-    assert warning.startswith(
-        "self.teacher.hidden.weight and 3 more weight(s) get gradients that no optimiser"
-    )
-
-
-def test_what_a_methods_own_optimiser_leaves_out_stays_out():
-    class HeadOnly(Strategy):
-        def build_optimizer(self):
-            return torch.optim.SGD(self.model.head.parameters(), lr=0.1)
-
-    has_moved, (warning,) = moved(HeadOnly, lambda strategy: strategy.model.hidden)
-    assert (has_moved, warning.split()[0]) == (False, "self.model.hidden.weight")
-
-
-def test_a_module_that_appears_inside_a_task_is_refused_by_name():
-    class Late(Strategy):
-        def criterion(self):
-            if self.clock.train_iterations == 3:
-                self.scale = nn.Parameter(torch.ones(()))
-            return super().criterion() * getattr(self, "scale", 1)
-
-    with pytest.raises(InputError, match=r"self\.scale gets gradients, but no optimiser holds it"):
-        trained(Late)
 
 
 def test_the_steps_of_a_new_optimiser_are_counted():
@@ -93,6 +140,7 @@ def test_training_one_head_and_scoring_another_is_refused():
     class Second(Strategy):
         def make_state(self):
             self.second = nn.Linear(12, 9)
+            self.optimizer.add_param_group({"params": self.second.parameters()})
 
         def forward(self):
             return self.second(self.model.embed(self.mb_x))
@@ -116,7 +164,6 @@ class SpoiledAtTheEnd(Strategy):
     [
         SpoiledAtTheEnd,
         type("Overflows", (Strategy,), {"predict": lambda self, x: self.model(x) + torch.inf}),
-        type("RulesAllOut", (Strategy,), {"predict": lambda self, x: self.model(x) - torch.inf}),
     ],
 )
 def test_weights_or_scores_that_are_not_finite_fail_the_run(method):
@@ -132,7 +179,6 @@ class DeepHead(MetaStrategy):
 
 
 class AdaptsHidden(MetaStrategy):
-    @clbench.hook
     def inner_weights(self):
         return self.model.hidden.parameters()
 
@@ -164,7 +210,7 @@ def test_the_inner_loop_adapts_the_chosen_weights_of_the_written_model(method, p
 
 class HeadPerTask(Strategy, uses_task_identity=True):
     def make_state(self):
-        self.heads = nn.ModuleList(nn.Linear(16, 9) for _ in range(3))
+        self.heads = self.model.heads = nn.ModuleList(nn.Linear(16, 9) for _ in range(3))
 
     def forward(self):
         return self.predict(self.mb_x)
@@ -179,49 +225,11 @@ def test_a_task_has_the_same_position_in_training_and_scoring():
         assert min(run.outcome().accuracy.values()) > 80
 
 
-def test_using_the_task_at_test_time_must_be_declared_but_logging_it_need_not():
-    class Undeclared(HeadPerTask, uses_task_identity=False):
-        pass
-
-    with pytest.raises(InputError, match="uses_task_identity=True"):
-        trained(Undeclared)
-    with pytest.raises(InputError, match="uses_task_identity=True"):
-        trained(Strategy, plugins=[hook("before_eval_exp", lambda strategy: clbench.context(strategy).task)])
-    logs = hook("before_eval_exp", lambda strategy: strategy.experience.task.name)
-    assert result(trained("oml-er", plugins=[logs])) == result(trained("oml-er"))
-
-
 def test_the_current_task():
     seen = []
     note = hook("before_training_exp", lambda strategy: seen.append(clbench.context(strategy).task))
     trained(Strategy, plugins=[note], order=["agnews", "yelp"])
     assert seen == [("agnews", 0, [5, 6, 7, 8]), ("yelp", 1, [0, 1, 2, 3, 4])]
-
-
-@pytest.mark.parametrize("method", ["er", "oml-er"])
-def test_each_row_leads_to_its_own_text_even_where_rows_are_equal(method):
-    data, trained_on, scored = make_data(train=300), [], []
-    for task in [*data.train, *data.test]:
-        task.x[1::2] = task.x[::2]
-    vars(data)["texts"] = [f"example {number:05}" for number in data.keys]
-
-    def in_training(strategy):
-        x = strategy.support_x if method == "oml-er" else strategy.mb_x
-        texts = clbench.context(strategy).texts(x)
-        assert [data.keys[int(text[-5:])] for text in texts] == row_keys(x)
-        trained_on.extend(texts if method == "oml-er" else texts[:25])
-
-    def in_scoring(strategy):
-        scored.extend(clbench.context(strategy).texts(strategy.mb_x))
-
-    trained(
-        method,
-        data,
-        memory_size="unlimited",
-        plugins=[hook("before_forward", in_training), hook("before_eval_forward", in_scoring)],
-    )
-    assert len(set(trained_on)) == len(trained_on) == (750 if method == "oml-er" else 900)
-    assert scored == data.texts[900:] * 3
 
 
 def test_each_pass_is_shuffled_anew():
@@ -242,22 +250,3 @@ def test_several_passes_store_each_example_once(method, stored):
     size = {"memory_size": "unlimited"} if method == "der++" else {}
     x = trained(method, epochs=3, **size).strategy.memory.peek()[0]
     assert len(x) == len(x.unique(dim=0)) == stored
-
-
-@pytest.mark.parametrize("sign", ["loaded", "eval"])
-def test_a_teacher_that_is_no_deep_copy_stays_fixed_too(sign):
-    class Taught(Strategy):
-        def make_state(self):
-            self.teacher = nn.Linear(16, 12)
-            if sign == "loaded":
-                self.teacher.load_state_dict(self.model.hidden.state_dict())
-            else:
-                self.teacher.eval()
-
-        def criterion(self):
-            return (
-                super().criterion() + (self.teacher(self.mb_x) - self.model.embed(self.mb_x)).square().mean()
-            )
-
-    has_moved, (warning,) = moved(Taught, lambda strategy: strategy.teacher)
-    assert (has_moved, warning.split()[0]) == (False, "self.teacher.weight")

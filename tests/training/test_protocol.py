@@ -6,8 +6,8 @@ import torch
 
 from clbench import Strategy, Task
 from clbench.records.settings import Settings
+from clbench.training.ordering import class_balanced
 from clbench.training.seeding import global_state
-from clbench.training.stream import class_balanced
 from tests.helpers.commands import ON_FEATURES
 from tests.helpers.runs import hook, make_data, make_run, result, trained, weights
 
@@ -83,7 +83,7 @@ def test_evaluation_leaves_weights_and_random_state_alone(method):
     run = make_run(method)
     run.advance(tasks=1)
     before, state = weights(run.strategy.model), global_state()
-    run.score(0, whole=True)
+    run.score()
     after = global_state()
     assert torch.equal(before, weights(run.strategy.model))
     assert torch.equal(state.pop("torch"), after.pop("torch"))

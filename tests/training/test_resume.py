@@ -1,7 +1,7 @@
 import pickle
-import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -10,10 +10,10 @@ from torch.nn.functional import cross_entropy
 from clbench import Strategy
 from clbench.models.chunks import Limits
 from clbench.training.checkpoint import Checkpoint
-from clbench.training.snapshot import UnsavableError
+from clbench.training.resuming import NotResumable
 from tests.helpers.commands import BUILT_IN, EXTRAS, ON_FEATURES
-from tests.helpers.runs import hook, make_data, make_run, result, trained
-from tests.training.test_stock_plugins import STOCK, with_plugins
+from tests.helpers.runs import built_in, make_data, make_run, result, trained
+from tests.training.test_stock_plugins import STOCK
 
 PATH = Path("run.pt")
 
@@ -27,7 +27,7 @@ class StopsAfterSaving(Checkpoint):
         super().__init__(PATH, "the run")
         self.saves_left = saves
 
-    def save_if_due(self, take, between_tasks=False):
+    def save_if_due(self, take):
         self.saves_left -= 1
         if not self.saves_left:
             super().save_if_due(take)
@@ -44,7 +44,7 @@ def finish_in_pieces(method, saves, **values):
         checkpoint = StopsAfterSaving(saves)
         run = make_run(method, checkpoint=checkpoint, **values)
         if snapshot := checkpoint.load():
-            run.restore(snapshot)
+            run.load_state_dict(snapshot)
         try:
             run.advance()
             return run, pieces
@@ -58,11 +58,11 @@ def finish_in_pieces(method, saves, **values):
     [*((name, False) for name in ON_FEATURES), *((name, True) for name in BUILT_IN + EXTRAS)],
 )
 def test_a_run_resumes_from_inside_exactly(method, fine_tuned, toy_encoder):
-    data = make_data(test=40 if fine_tuned else 600, tokens=fine_tuned)
+    data = make_data(tokens=fine_tuned)
     values = {"data": data, "encoder": toy_encoder if fine_tuned else None, "replay_interval": 150}
-    # On features, after every step and every test batch.
-    run, pieces = finish_in_pieces(method, 5 if fine_tuned else 1, **values)
-    assert pieces > 2
+    # On features, after every step.
+    run, pieces = finish_in_pieces(method, 3 if fine_tuned else 1, **values)
+    assert pieces > 1
     assert result(run) == result(trained(method, **values))
 
 
@@ -71,20 +71,9 @@ def resumed(method, saves=14, **values):
     with pytest.raises(Interrupted):
         trained(method, checkpoint=StopsAfterSaving(saves), **values)
     run = make_run(method, **values)
-    run.restore(torch.load(PATH, weights_only=True))
+    run.load_state_dict(Checkpoint(PATH).load())
     run.advance()
     return run
-
-
-@pytest.mark.parametrize("name", ["ewc", "si", "mas", "lwf", "agem", "gem"])
-def test_a_stock_plugin_resumes_exactly(name):
-    method = with_plugins(Strategy, STOCK[name])
-    if name == "agem":
-        with pytest.raises(Interrupted):
-            trained(method, checkpoint=StopsAfterSaving(18))
-        assert "buffer_dliter" in torch.load(PATH)["unsavable"]
-    else:
-        assert result(resumed(method, 18)) == result(trained(method))
 
 
 @pytest.mark.parametrize("method", ["er", "oml-er", "maml-cl-all"])
@@ -94,108 +83,72 @@ def test_a_run_of_several_passes_resumes_exactly(method):
     assert result(run) == result(trained(method, epochs=3))
 
 
-def counting_in(holder):
-    """A method whose loss depends on a count that it keeps on `holder(strategy)`."""
-
-    class Counts(Strategy):
-        def criterion(self):
-            holder(self).count = getattr(holder(self), "count", 0) + 1
-            return super().criterion() / holder(self).count
-
-    return Counts
+def test_a_method_that_does_not_say_it_is_resumable_gets_no_checkpoint():
+    trained(type("Child", (built_in("er"),), {}), checkpoint=Checkpoint(PATH))
+    assert not PATH.exists()
 
 
-@pytest.mark.parametrize(
-    "holder",
-    [
-        lambda strategy: strategy.model,
-        lambda strategy: strategy.model.encoder.transformer.config,
-        lambda strategy: strategy.model.head.weight,
-        lambda strategy: strategy.optimizer,
-        lambda strategy: strategy.memory,
-    ],
-    ids=["model", "configuration", "parameter", "optimiser", "memory"],
-)
-def test_state_is_saved_wherever_it_is_kept(holder, toy_encoder):
-    method = counting_in(holder)
-    assert result(resumed(method, encoder=toy_encoder)) == result(trained(method, encoder=toy_encoder))
+def test_plain_attributes_and_whatever_has_a_state_dict_come_back():
+    class Keeps(Strategy, resumable=True):
+        def make_state(self):
+            self.counts = {"steps": np.zeros(1), "seen": set(), "last": (torch.zeros(()), np.float32(1))}
+            self.gate = nn.Linear(12, 9)
+            self.optimizer.add_param_group({"params": self.gate.parameters(), "lr": 0.1})
+            self.schedule = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, 0.9)
+
+        def before_backward(self):
+            self.counts["steps"] += 1
+            self.counts["seen"] |= set(self.mb_y.tolist())
+            scale = len(self.counts["seen"]) / float(self.counts["steps"][0]) + self.counts["last"][0]
+            self.loss += scale * cross_entropy(self.gate(self.model.embed(self.mb_x)), self.mb_y)
+            self.counts["last"] = (self.loss.detach() / 9, np.float32(1))
+
+        def after_update(self):
+            self.schedule.step()
+
+    assert result(resumed(Keeps)) == result(trained(Keeps))
 
 
-class Masks(Strategy):
-    """After its first task, it grows a module and halves a gradient."""
+class Grows(Strategy, resumable=True):
+    """After its first task, it adds a layer to the model and halves a gradient."""
 
-    def make_plugins(self):
-        return [hook("after_training_exp", lambda _: self.grow())]
-
-    def grow(self):
-        if not hasattr(self, "extra"):
-            self.extra = nn.Linear(12, 9)
+    def after_training_exp(self):
+        if not hasattr(self.model, "extra"):
+            self.model.extra = nn.Linear(12, 9)
             self.model.head.weight.register_hook(lambda gradient: gradient / 2)
 
-    def criterion(self):
-        extra = (
-            cross_entropy(self.extra(self.model.embed(self.mb_x)), self.mb_y) if hasattr(self, "extra") else 0
-        )
-        return super().criterion() + extra
+    def before_backward(self):
+        if hasattr(self.model, "extra"):
+            self.loss += cross_entropy(self.model.extra(self.model.embed(self.mb_x)), self.mb_y)
 
 
-class MasksAgain(Masks):
+class GrowsAgain(Grows, resumable=True):
     def state_dict(self):
-        return {"grown": hasattr(self, "extra")}
+        return {"grown": hasattr(self.model, "extra")}
 
     def load_state_dict(self, state):
         if state["grown"]:
-            self.grow()
+            self.after_training_exp()
 
 
 def test_what_was_made_in_training_comes_back_through_load_state_dict_or_not_at_all():
-    with pytest.raises(
-        UnsavableError, match=r"self\.model\.head\.weight\._backward_hooks\[\d+\] was made during"
-    ):
-        resumed(Masks, 18)
-    assert result(resumed(MasksAgain, 18)) == result(trained(Masks))
+    with pytest.raises(NotResumable, match=r"Unexpected key.*extra\.weight"):
+        resumed(Grows)
+    assert result(resumed(GrowsAgain)) == result(trained(GrowsAgain))
 
 
 @pytest.mark.parametrize(
-    ("change", "name"),
+    ("body", "reason"),
     [
-        (lambda strategy: next(strategy.steps), "self.steps"),
-        (lambda strategy: setattr(strategy, "view", strategy.array.numpy()[2:]), "self.array"),
+        ({"make_state": lambda self: setattr(self, "steps", iter(range(9)))}, "self.steps is no plain value"),
+        ({"make_plugins": lambda self: [STOCK["ewc"]()]}, "EWCPlugin.saved_params is no plain value"),
+        ({"state_dict": lambda self: {"path": PATH}}, "state_dict() must give only"),
     ],
-    ids=["an iterator", "an array on a tensor's memory"],
 )
-def test_state_that_does_not_come_back_whole_is_not_used(change, name):
-    class Method(Strategy):
-        def make_plugins(self):
-            self.steps, self.array = iter(range(1000)), torch.zeros(4)
-            return [hook("after_update", change)]
-
-    with pytest.raises(UnsavableError, match=f"{name}.* does not come back as it was saved"):
-        resumed(Method)
-
-
-def test_state_that_cannot_be_read_restarts_the_run_and_says_so(capsys):
-    class Locks(Strategy):
-        def make_plugins(self):
-            return [hook("after_update", lambda strategy: setattr(strategy, "guard", threading.Lock()))]
-
-    with pytest.raises(Interrupted):
-        trained(Locks, checkpoint=StopsAfterSaving(1))
-    assert Checkpoint(PATH, "the run").load() is None
-    assert "the run restarts from the beginning: self.guard is a lock" in capsys.readouterr().err
-
-
-def test_scoring_that_keeps_state_resumes_exactly():
-    class Drifts(Strategy):
-        def prepare_to_predict(self):
-            self.shift = 0
-
-        def predict(self, x):
-            self.shift += 1
-            return self.model(x).roll(self.shift % 2, 1)
-
-    data = make_data(test=1100)
-    assert result(finish_in_pieces(Drifts, 2, data=data)[0]) == result(trained(Drifts, data))
+def test_state_that_would_be_left_out_prevents_the_checkpoint_and_is_named(body, reason, capsys):
+    trained(type("Method", (Strategy,), body, resumable=True), checkpoint=Checkpoint(PATH, "the run"))
+    assert not PATH.exists()
+    assert capsys.readouterr().err.count(reason) == 1
 
 
 def test_a_checkpoint_never_unpickles_objects(capsys):
@@ -213,5 +166,5 @@ def test_a_run_that_resumes_in_smaller_chunks_keeps_them(toy_encoder):
     with pytest.raises(Interrupted):
         trained("naive", encoder=toy_encoder, checkpoint=StopsAfterSaving(2))
     run = make_run("naive", encoder=toy_encoder, limits=Limits(300, 0))
-    run.restore(torch.load(PATH))
+    run.load_state_dict(Checkpoint(PATH).load())
     assert run.strategy.model.encoder.limits == Limits(300, 0)

@@ -17,7 +17,7 @@ from torch.nn.functional import cross_entropy
 from clbench.models.classifier import Classifier
 from clbench.models.tokens import PADDING
 from clbench.records.settings import ROWS_PER_CLASS, Settings
-from clbench.training.stream import Task
+from clbench.training.method.stream import Task
 
 Batch = tuple[Tensor, Tensor]
 

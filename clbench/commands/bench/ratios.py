@@ -7,6 +7,7 @@ import numpy as np
 from tabulate import tabulate
 
 from clbench.commands.bench.workloads import Timing, Workload
+from clbench.execution.calls import imported
 from clbench.execution.devices import examine_devices, warn_of_emulation
 from clbench.execution.pool import TUNED_ENVIRONMENT, Pool
 from clbench.execution.prepare import prepare_jobs
@@ -57,8 +58,8 @@ def _measure(experiment: Experiment, harness: Pool, choices: Choices) -> str:
     ):
         rate = _ask(harness, "matrix_rate", first)
         for title, work in workloads.items():
-            # Counting also warms the worker up.
-            operations, rounds = _ask(harness, "count_operations", work), []
+            # This also warms the server up.
+            operations, rounds = _ask(harness, "time_harness", work).flops, []
             for _ in range(repeats):
                 rounds.append((_ask(plain, "time_plain", work), _ask(harness, "time_harness", work)))
                 advance(1)
@@ -118,13 +119,7 @@ def _chosen(workloads: dict[str, Workload], names: str) -> dict[str, Workload]:
 
 
 def _ask(pool: Pool, function: str, work: Workload) -> Any:
-    return pool.ask(_in_worker, function, work).unwrap()
-
-
-def _in_worker(function: str, work: Workload) -> Any:
-    from clbench.commands.bench import timing
-
-    return getattr(timing, function)(work)
+    return pool.ask(imported, "commands.bench.timing", function, work)
 
 
 def _figures(plain: Timing, harness: Timing, ideal_seconds: float) -> list[str]:

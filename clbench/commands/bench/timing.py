@@ -4,24 +4,21 @@ import gc
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from clbench.commands.bench.plain import PLAIN_LOOPS, PaddedEncoder, add_lora
 from clbench.commands.bench.workloads import Timing, Workload
 from clbench.discovery.loading import load_method
 from clbench.execution.training import set_up_process
+from clbench.models.flops import flops_so_far
 from clbench.support.machine import peak_memory_mb, reset_peak_memory
-from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import Data, load_data
-from clbench.training.declarations import hook
+from clbench.training.method.strategy import Strategy
+from clbench.training.ordering import shuffled
 from clbench.training.run import Run
-from clbench.training.setup import build_model, build_strategy
-from clbench.training.strategy import Strategy
-from clbench.training.stream import shuffled
+from clbench.training.setup import classifier_on
 
 _MATRIX_SECONDS = 2
 
@@ -37,18 +34,18 @@ def time_plain(work: Workload) -> Timing:
 
         encoder = PaddedEncoder(load_transformer(job.encoder_folder), work.careful)
         width = encoder.transformer.config.hidden_size
-    model = build_model(encoder, width, load_method(job.method)[0].hidden_layer, job.setup)
+    model = classifier_on(encoder, width, load_method(job.method).hidden_layer, job.setup)
     model.bf16 &= work.careful
     if work.lora:
         add_lora(model)
     loop = PLAIN_LOOPS[job.method.name](model, settings)
     scores: list[Tensor] = []
-    by_name = {task.name: task for task in data.train}
+    by_name = {task.name: shuffled(task, job.spec.identity.seed) for task in data.train}
 
     def run() -> None:
         for name in job.order if work.train_rows != 0 else job.order[-1:]:
             if work.train_rows != 0:
-                loop.train(shuffled(by_name[name], job.setup.seed))
+                loop.train(by_name[name])
             rows = None if name == job.order[-1] else settings.curve_size
             scores.extend(loop.predict(test.x[:rows]) for test in data.test)
 
@@ -57,34 +54,18 @@ def time_plain(work: Workload) -> Timing:
 
 
 def time_harness(work: Workload) -> Timing:
-    job, data = work.job, _rows(work)
+    job = work.job
     set_up_process(job)
-    method = load_method(job.method)[0]
-    strategy = build_strategy(_with_lora(method) if work.lora else method, job.setup, data)
-    kept = _KeepScores()
-    if work.train_rows == 0:
-        strategy.plugins.append(kept)
+    method = load_method(job.method)
+    run = Run(_with_lora(method) if work.lora else method, job.setup, _rows(work))
+    scores: list[Tensor] = []
 
-    def run() -> None:
-        started = Run(strategy, job.setup, data, Checkpoint(None, ""))
-        if work.train_rows != 0:
-            started.advance()
-            return
-        for number in range(len(data.test)):
-            started.score(number, whole=True)
+    def score() -> None:
+        scores.extend(task.x for task in run.score())
 
-    return _timed(work, run, strategy.model, kept.scores)
-
-
-def count_operations(work: Workload) -> int:
-    """Floating-point operations in the harness's matrix products."""
-    onednn = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
-    formulas = {onednn: lambda rows, *_, out_shape: 2 * rows.numel() * out_shape[1]} if onednn else {}
-    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
-        # Its hooks on every module would send the run down the plain path, which does more arithmetic.
-        counter.mod_tracker.__exit__()
-        time_harness(work)
-    return counter.get_total_flops()
+    before = flops_so_far()
+    timing = _timed(work, run.advance if work.train_rows != 0 else score, run.strategy.model, scores)
+    return replace(timing, flops=flops_so_far() - before)
 
 
 def matrix_rate(work: Workload) -> float:
@@ -101,20 +82,11 @@ def matrix_rate(work: Workload) -> float:
 
 
 def _with_lora(method: type[Strategy]) -> type[Strategy]:
-    @hook
     def build_model(self: Strategy, model: nn.Module) -> nn.Module:
         add_lora(model)
         return model
 
     return type("WithLora", (method,), {"build_model": build_model})
-
-
-class _KeepScores:
-    def __init__(self) -> None:
-        self.scores: list[Tensor] = []
-
-    def after_eval_iteration(self, strategy: Any, **kwargs: Any) -> None:
-        self.scores.append(strategy.mb_output)
 
 
 def _rows(work: Workload) -> Data:

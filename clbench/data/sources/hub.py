@@ -90,8 +90,7 @@ class HubSplit:
 
     def _cache_file(self, suffix: str) -> Path:
         files = sorted(self.dataset.rglob("*")) if isinstance(self.dataset, Path) else []
-        # False keeps the key of release 0.1, so that its downloads are still found.
-        key = [str(self.dataset), self.split, self.config, self.revision, False, list(map(stamp, files))]
+        key = [str(self.dataset), self.split, self.config, self.revision, list(map(stamp, files))]
         return cache_dir() / "downloads" / f"{safe_name(Path(self.dataset).name)}-{digest(key)}{suffix}"
 
     @contextmanager

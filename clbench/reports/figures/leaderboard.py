@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from clbench.records.identity import Config
 from clbench.reports.budgets import number_list
-from clbench.reports.captions import BYTES
+from clbench.reports.costs import BYTES, BYTES_MEANING, Compute, compute_in
 from clbench.reports.derived import seen_accuracies
 from clbench.reports.figures.drawing import Plan, Plot, Series, labelled_lines
 from clbench.reports.results import Results
@@ -24,18 +24,17 @@ def leaderboard_figures(results: Results) -> Iterator[Plan]:
     orders, _ = orders_and_seeds(results, rows)
     mean = f"Mean of order(s) {number_list(orders)} and all seeds."
     yield Plan("accuracy-so-far", "Accuracy on the tasks seen so far", mean, _so_far(rows))
-    stored = [(one, one.costs[0]) for one in rows]
-    what = f"{mean} {BYTES}"
-    yield Plan("accuracy-by-bytes", "Accuracy against stored bytes", what, _by_cost(stored, "Bytes stored"))
-    passes = [
-        (one, None if forward is None or backward is None else forward + backward)
-        for one in rows
-        for _, forward, backward in [one.costs]
-    ]
-    what = f"{mean} Compute counts each example once for each pass through the model in training."
-    plot = _by_cost(passes, "Examples forward plus examples backward")
-    yield Plan("accuracy-by-compute", "Accuracy against compute", what, plot)
+    plot = _by_cost([(one, one.cost(BYTES)) for one in rows], "Bytes stored")
+    yield Plan("accuracy-by-bytes", "Accuracy against stored bytes", f"{mean} {BYTES_MEANING}", plot)
+    compute = compute_in(results.records)
+    plot = _by_cost([(one, _total(one, compute)) for one in rows], compute.axis)
+    yield Plan("accuracy-by-compute", "Accuracy against compute", f"{mean} {compute.meaning}", plot)
     yield _by_memory(results)
+
+
+def _total(one: Standing, compute: Compute) -> float | None:
+    first, second = map(one.cost, compute.costs)
+    return None if first is None or second is None else first + second
 
 
 def _plot(series: list[Series], rows: list[Standing], **axis: str) -> Plot:
@@ -62,7 +61,7 @@ def _so_far(rows: list[Standing]) -> Plot | None:
 
 def _cost_label(one: Standing) -> str:
     """The costs leave out the data itself, all of which such a method needs to have kept."""
-    return one.label + " (all tasks at once)" * (not one.runs[0].method.continual) + one.mark
+    return one.label + ("" if one.runs[0].method.continual else " (all tasks at once)") + one.mark
 
 
 def _by_cost(costs: list[tuple[Standing, float | None]], title: str) -> Plot | None:

@@ -1,5 +1,6 @@
 """Tables 1-6, 8 and 9, laid out as in the paper."""
 
+import re
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
@@ -21,6 +22,7 @@ from clbench.reports.tables.table import (
 
 ALL_SEEN = "All seen data"
 _COUNTED = "(counted)"
+_OTHER_STATE = re.compile(r" \+ (other state|[\d.,]+ [kM]B)$")
 
 
 def table1(results: Results) -> Table:
@@ -49,7 +51,10 @@ def table2(results: Results) -> Table:
     overall = _overall(results, [config for config, _ in results.rows], slot=0)
     for (config, asked), entry in zip(results.rows, overall, strict=True):
         group = _memory_group(results, config)
-        labels = ["" if group in groups else group[2], results.label(config.method, config)]
+        labels = [
+            "" if group in groups else group[2],
+            results.label(config.method, config) + results.outside_memory(config),
+        ]
         planned = results.planned(config, *results.orders)
         groups.setdefault(group, []).append(Row(labels, [entry], _paper_key(results, config), planned, asked))
     what = "Overall accuracy (%): mean ± standard deviation of the order means, each"
@@ -138,7 +143,7 @@ def table5(results: Results) -> Table:
     for names, size in ((("pmr", "maml-cl-all"), "auto"), (("oml-er", "maml-cl-random"), "unlimited")):
         configs = {name: results.config(name, memory_size=size) for name in names}
         rows = [
-            _task_row(results, [results.label(name, config, "memory_size")], config, 1, name)
+            _task_row(results, [_under_a_size(results, name, config)], config, 1, name)
             for name, config in configs.items()
         ]
         bold_the_best(rows)
@@ -174,7 +179,7 @@ def table8(results: Results) -> Table:
     overall = _overall(results, list(configs.values()), slot=len(results.benchmark.orders))
     rows = [
         Row(
-            [results.label(name, config, "memory_size")],
+            [_under_a_size(results, name, config)],
             [*_by_order(results, config, deviation=False), last],
             name,
             results.planned(config, *results.orders),
@@ -218,6 +223,10 @@ def _table(
         )
     if "untrained" in texts:
         table.notes.append("An untrained run took no step, because its stream is shorter than one episode.")
+    if any(_OTHER_STATE.search(label) for row in table.rows for label in row.labels):
+        table.notes.append(
+            "After a plus sign is the state that a method holds outside its memory of examples."
+        )
     if full and not results.has_full_set:
         table.notes.append(_no_full_set(results))
     return table
@@ -228,6 +237,10 @@ def _no_full_set(results: Results) -> str:
         return "This benchmark names no full training set (the setting full_size)."
     needed, available = results.full_size, results.data.available
     return f"The full set needs {needed:,} training examples a task, and this data has {available:,}."
+
+
+def _under_a_size(results: Results, name: str, config: Config | None) -> str:
+    return results.label(name, config, "memory_size") + results.outside_memory(config)
 
 
 def _paper_key(results: Results, config: Config) -> str:
@@ -274,7 +287,7 @@ def _memory_group(results: Results, config: Config) -> tuple[int, int, str]:
         return 4, 0, "Not continual"
     if isinstance(size, int) and size:
         spare = size % results.data.classes
-        return 1, size, f"{size:,} samples" + f" ({size - spare:,} if balanced)" * bool(spare)
+        return 1, size, f"{size:,} samples" + (f" ({size - spare:,} if balanced)" if spare else "")
     peaks = [run.result.memory_peak for order in results.orders for run in results.cell(config, order).runs]
     if not peaks and size is None:
         return 5, 0, "Unknown"
@@ -303,7 +316,7 @@ def _memory_block(
     rows = []
     for name in names:
         config = None if (name, size) == ("maml-cl-all", "unlimited") else build(name, memory_size=size)
-        labels = [results.label(name, config, "memory_size"), ALL_SEEN if size == "unlimited" else str(size)]
+        labels = [_under_a_size(results, name, config), ALL_SEEN if size == "unlimited" else str(size)]
         rows.append(_task_row(results, labels, config, 1, f"{size}/{name}"))
     bold_the_best(rows)
     return Block(rows)

@@ -114,7 +114,9 @@ def to_latex(table: Table) -> str:
     for lines in _lines(table, latex_text, "\\textbf{%s}"):
         body.append("\\midrule")
         for is_heading, cells in lines:
-            body += [" & ".join(cells) + " \\\\", *["\\midrule"] * is_heading]
+            body.append(" & ".join(cells) + " \\\\")
+            if is_heading:
+                body.append("\\midrule")
     caption = latex_text(" ".join([table.caption, *table.notes]))
     columns = "l" * table.label_columns + "r" * (len(table.header) - table.label_columns)
     return "\n".join(

@@ -4,7 +4,8 @@ from statistics import fmean
 
 from clbench.records.record import Record
 from clbench.reports.budgets import number_list
-from clbench.reports.captions import BYTES, method_notes, provenance
+from clbench.reports.captions import method_notes, provenance
+from clbench.reports.costs import BYTES, BYTES_MEANING, Compute, compute_in
 from clbench.reports.derived import accuracy_matrix, forgetting_of, incremental_accuracy
 from clbench.reports.results import Results
 from clbench.reports.standings import Standing, orders_and_seeds, standings
@@ -13,7 +14,6 @@ from clbench.reports.tables.statistics import interval_text
 from clbench.reports.tables.table import DASH, Block, Entry, Row, Table
 
 _HEADER = ["Method", "Accuracy", "95% interval", "Tied", "Incremental", "Forgetting", "Worst order"]
-_COSTS = ["Bytes", "Forward", "Backward"]
 
 
 def leaderboard(results: Results) -> Table:
@@ -21,10 +21,10 @@ def leaderboard(results: Results) -> Table:
     orders, seeds = orders_and_seeds(results, everyone)
     # Orders differ in difficulty, so a row that lacks one cannot be ranked.
     ranked = [one for one in everyone if one.orders == set(orders) and one.runs[0].method.competes]
-    ties = _ties(ranked)
+    ties, compute = _ties(ranked), compute_in(results.records)
     others = [one for one in everyone if one.config.key not in ties]
     blocks = [
-        Block([_row(results, one, ties.get(one.config.key, DASH)) for one in group])
+        Block([_row(results, one, ties.get(one.config.key, DASH), compute) for one in group])
         for group in (ranked, others)
         if group
     ]
@@ -34,7 +34,8 @@ def leaderboard(results: Results) -> Table:
     )
     if results.grid.tuning is None:
         caption += " No method is tuned."
-    return Table("leaderboard", "Leaderboard", caption, _HEADER + _COSTS, blocks, _notes(results, everyone))
+    header = _HEADER + [cost.heading for cost in (BYTES, *compute.costs)]
+    return Table("leaderboard", "Leaderboard", caption, header, blocks, _notes(results, everyone, compute))
 
 
 def _ties(ranked: list[Standing]) -> dict[str, str]:
@@ -50,7 +51,7 @@ def _ties(ranked: list[Standing]) -> dict[str, str]:
     return verdicts | {one.config.key: "best" for one in ranked[:1]}
 
 
-def _row(results: Results, one: Standing, tie: str) -> Row:
+def _row(results: Results, one: Standing, tie: str, compute: Compute) -> Row:
     mean = one.accuracy
     order_means = [fmean(run.result.average for run in cell.runs) for cell in one.cells if cell.runs]
     figures = [
@@ -63,7 +64,10 @@ def _row(results: Results, one: Standing, tie: str) -> Row:
         Entry(interval_text(mean) if mean else DASH),
         Entry(tie),
         *(Entry(DASH if value is None else f"{round(value, 2) + 0.0:.2f}") for value in figures),
-        *(Entry(DASH if value is None else f"{value:,.0f}") for value in one.costs),
+        *(
+            Entry(DASH if (value := one.cost(cost)) is None else cost.text(value))
+            for cost in (BYTES, *compute.costs)
+        ),
     ]
     return Row([one.label], entries, planned=results.planned(one.config, *results.orders))
 
@@ -72,15 +76,14 @@ def _is_scored_once(run: Record) -> bool:
     return run.method.order_free and accuracy_matrix(run) is None
 
 
-def _notes(results: Results, everyone: list[Standing]) -> list[str]:
+def _notes(results: Results, everyone: list[Standing], compute: Compute) -> list[str]:
     notes = [
         "Intervals are Student's, over seeds; they do not cover the choice of examples. A method is tied "
         "with the best if a paired test over seeds cannot tell them apart at 5%, with Holm's correction. "
         "A tie does not show that two methods are equal: with few seeds, even a large gap can be tied."
         if len(results.seeds) > 1
         else "Intervals and ties need at least two seeds.",
-        f"Incremental is the mean accuracy on the tasks seen so far. {BYTES} "
-        "Forward and backward count examples through the model in training.",
+        f"Incremental is the mean accuracy on the tasks seen so far. {BYTES_MEANING} {compute.meaning}",
     ]
     if any(one.mark for one in everyone):
         notes.append(
@@ -95,9 +98,6 @@ def _notes(results: Results, everyone: list[Standing]) -> list[str]:
             f"One training a seed serves all orders of each method that declares itself order-free: "
             f"{', '.join(once)}. The setting each_order trains each order, and fills in the dashes."
         )
-    if any(one.runs and None in one.costs for one in everyone):
-        notes.append(
-            "A cost is a dash where runs are older than its measure; "
-            "clbench check --against DIR --update retrains them and fills it in."
-        )
+    if any(one.runs and one.cost(cost) is None for one in everyone for cost in (BYTES, *compute.costs)):
+        notes.append("A cost is a dash where a run does not record it.")
     return notes + method_notes(results)

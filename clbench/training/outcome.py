@@ -1,0 +1,77 @@
+"""What a run has counted so far, and the record's outcome that follows from it and the final scores."""
+
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import torch
+
+from clbench.records.record import Outcome
+from clbench.training.method.strategy import Strategy
+from clbench.training.method.stream import Task
+from clbench.training.scoring import are_right
+from clbench.training.setup import Setup
+
+
+@dataclass
+class Progress:
+    tasks_trained: int = 0
+    # Of the pass in training.
+    batches: int = 0
+    # After each earlier task, the accuracy on each test set's sample.
+    curve: list[dict[str, float]] = field(default_factory=list)
+    # By episode: how many distinct words occur once in memory, twice, and so on.
+    unigrams: dict[int, dict[int, int]] = field(default_factory=dict)
+    # The most at the end of any task. Bytes are None for a state that cannot be serialised.
+    memory_peak: int = 0
+    examples_outside: int = 0
+    state_bytes: int | None = 0
+    other_bytes: int | None = 0
+    train_flops: float = 0
+    test_flops: float = 0
+    seconds: float = 0.0
+
+
+def accuracies(scored: list[Task], sample: int | None = None) -> dict[str, float]:
+    return {task.name: _percent(are_right(task)[:sample]) for task in scored}
+
+
+def classes_by_task(train: list[Task], test: list[Task]) -> dict[str, list[int]]:
+    labels = {task.name: task.y for task in train}
+    return {task.name: torch.cat([labels[task.name], task.y]).unique().tolist() for task in test}
+
+
+def outcome_of(
+    progress: Progress, strategy: Strategy, setup: Setup, scored: list[Task], classes: dict[str, list[int]]
+) -> Outcome:
+    def average(rights: list[torch.Tensor]) -> float:
+        return _percent(torch.cat(rights)) if setup.is_split else fmean(map(_percent, rights))
+
+    tally = strategy.tally
+    measures = {
+        # The accuracy when only the classes of an example's own task compete.
+        "task_aware": average([are_right(task, classes[task.name]) for task in scored]),
+        "state_bytes": progress.state_bytes,
+        "bytes_outside_memory": progress.other_bytes,
+        "train_flops": round(progress.train_flops),
+        "test_flops": round(progress.test_flops),
+    }
+    return Outcome.model_validate(
+        {
+            "accuracy": accuracies(scored),
+            "curve": [*progress.curve, accuracies(scored, setup.settings.curve_size)],
+            "overall": average([are_right(task) for task in scored]) if setup.is_split else None,
+            "optimizer_steps": tally.optimizer_steps,
+            # Reads of a buffer that is not ours cannot be seen.
+            "memory_reads": None if progress.examples_outside else tally.memory_reads,
+            "memory_peak": progress.memory_peak,
+            "mean_loss": float(tally.loss_sum) / max(strategy.clock.train_iterations, 1),
+            "unigrams": progress.unigrams,
+            "seconds": round(progress.seconds, 3),
+            "warnings": tally.warnings,
+        }
+        | measures
+    )
+
+
+def _percent(right: torch.Tensor) -> float:
+    return 100 * int(right.sum()) / len(right)

@@ -1,0 +1,131 @@
+"""Nothing that a method must not know reaches it."""
+
+import io
+import re
+
+import pytest
+import torch
+from avalanche.logging import TextLogger
+
+import clbench
+from clbench import InputError, Strategy
+from tests.helpers.runs import hook, make_data, trained
+from tests.training.test_own_models import HeadPerTask
+
+EVAL_HOOKS = [name for name in Strategy.HOOKS if "_eval" in name]
+
+
+@pytest.mark.parametrize("name", EVAL_HOOKS)
+def test_no_hook_of_scoring_gives_a_test_label(name):
+    with pytest.raises(InputError, match="gets no test labels"):
+        trained(Strategy, plugins=[hook(name, lambda strategy: strategy.mb_y)])
+
+
+def test_a_mask_shared_with_training_is_refused():
+    class Masked(Strategy):
+        def predict(self, x):
+            absent = torch.ones(self.classes, dtype=torch.bool)
+            absent[self.mb_y] = False
+            return self.model(x).masked_fill(absent, -1e4)
+
+    with pytest.raises(InputError, match="must work from x alone"):
+        trained(Masked)
+
+
+@pytest.mark.parametrize("knows_the_task", [False, True])
+def test_nothing_that_a_method_sees_in_scoring_depends_on_the_test_labels(knows_the_task):
+    def seen_with(data):
+        seen = []
+
+        def note(strategy):
+            attributes = [*vars(strategy).values(), *vars(strategy.experience or strategy).values()]
+            values = [one for value in attributes for one in (value if type(value) is list else [value])]
+            seen.extend(value.tolist() for value in values if isinstance(value, torch.Tensor))
+            seen.append(strategy.adapted_dataset)
+
+        method = type(
+            "Method",
+            (Strategy,),
+            {"make_loggers": lambda self: [TextLogger(io.StringIO())]},
+            uses_task_identity=knows_the_task,
+        )
+        trained(method, data, plugins=[hook(name, note) for name in EVAL_HOOKS])
+        return seen
+
+    relabelled = make_data()
+    for task in relabelled.test:
+        task.y.copy_(task.y.roll(1))
+    assert seen_with(make_data()) == seen_with(relabelled)
+
+
+def test_a_logger_gets_the_accuracy():
+    log = io.StringIO()
+    run = trained(type("Logged", (Strategy,), {"make_loggers": lambda self: [TextLogger(log)]}))
+    logged = re.findall(r"Top1_Acc_Exp/eval_phase\S+ = (\S+)", log.getvalue())[-3:]
+    assert sum(map(float, logged)) / 3 == pytest.approx(run.outcome().average / 100, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda strategy: clbench.context(strategy).task,
+        lambda strategy: strategy.experience.task,
+        lambda strategy: strategy.experience.current_experience,
+        lambda strategy: strategy.experience.classes_in_this_experience,
+    ],
+)
+def test_the_task_of_a_test_batch_is_told_only_to_a_method_that_declares_it(ask):
+    with pytest.raises(InputError, match="uses_task_identity = True"):
+        trained(Strategy, plugins=[hook("before_eval_exp", ask)])
+    assert trained(HeadPerTask, plugins=[hook("before_eval_exp", ask)]).outcome().average > 50
+
+
+def with_equal_rows():
+    """Each row stands for two texts of its task, and the second task has the rows of the first."""
+    data = make_data(train=300)
+    data.train[2].x.copy_(data.train[0].x)
+    for task in [*data.train, *data.test]:
+        task.x[1::2] = task.x[::2]
+    vars(data)["texts"] = [str(number) for number in range(1020)]
+    return data
+
+
+def numbers(strategy, x):
+    return list(map(int, clbench.context(strategy).texts(x)))
+
+
+@pytest.mark.parametrize("method", ["er", "oml-er"])
+def test_each_row_leads_to_its_own_text_even_where_rows_are_equal(method):
+    data, trained_on, scored = with_equal_rows(), [], []
+    rows = torch.cat([task.x for task in data.train])
+
+    def in_training(strategy):
+        x = strategy.support_x if method == "oml-er" else strategy.mb_x
+        assert torch.equal(rows[numbers(strategy, x)], x)
+        trained_on.extend(numbers(strategy, x)[: 125 if method == "oml-er" else 25])
+
+    in_scoring = hook("before_eval_forward", lambda strategy: scored.extend(numbers(strategy, strategy.mb_x)))
+    run = trained(
+        method, data, memory_size="unlimited", plugins=[hook("before_forward", in_training), in_scoring]
+    )
+    assert len(set(trained_on)) == len(trained_on) == (750 if method == "oml-er" else 900)
+    assert sorted(scored[-120:]) == list(range(900, 1020))
+    assert sorted(numbers(run.strategy, run.strategy.memory.all()[0])) == list(range(900))
+
+
+def test_a_row_that_a_method_has_copied_never_gives_a_text_of_a_later_task():
+    later = []
+    note = hook(
+        "after_training_exp",
+        lambda strategy: later.append(min(numbers(strategy, strategy.memory.all()[0].clone()))),
+    )
+    trained("er", with_equal_rows(), plugins=[note], order=["amazon", "agnews"])
+    assert later == [pytest.approx(750, abs=150), pytest.approx(450, abs=150)]
+
+
+def test_a_row_that_has_not_arrived_gives_no_text():
+    data = make_data()
+    with pytest.raises(InputError, match="no example so far"):
+        trained(
+            Strategy, data, plugins=[hook("after_update", lambda one: numbers(one, data.train[2].x.clone()))]
+        )
