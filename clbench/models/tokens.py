@@ -26,6 +26,8 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
 
 def on_host(tensor: Tensor) -> Tensor:
     """The tensor's values on the CPU: free after `to_device`, unless they were edited since."""
+    if tensor.is_cpu:
+        return tensor.detach() if tensor.requires_grad else tensor
     copy, version = getattr(tensor, HOST_COPY, (None, None))
     return copy if copy is not None and version == tensor._version else tensor.detach().cpu()
 

@@ -19,6 +19,7 @@ from clbench.training.data import Data
 from clbench.training.ledger import Ledger, with_numbers
 from clbench.training.method.context import CurrentTask
 from clbench.training.method.meta import MetaStrategy
+from clbench.training.method.rows import UNKNOWN
 from clbench.training.method.strategy import Strategy, train_task, trainable_weights
 from clbench.training.method.stream import Batches, Experience, Task
 from clbench.training.optimizers import OptimizerWatch
@@ -126,7 +127,7 @@ class Run:
             check_what_is_scored(strategy)
         is_episodic = isinstance(strategy, MetaStrategy)
         if is_episodic and clock.train_iterations in _UNIGRAM_EPISODES and strategy.memory.per_class:
-            numbers = self.data.index.find(strategy.memory.stored[0]) if len(strategy.memory) else []
+            numbers = [number for number in strategy.memory.numbers if number != UNKNOWN]
             words = Counter(re.findall(r"\w+", " ".join(self.data.texts[one] for one in numbers).lower()))
             self.progress.unigrams[clock.train_iterations] = dict(sorted(Counter(words.values()).items()))
         # Another loader's place in the task is not known.

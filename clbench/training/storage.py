@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from clbench.training.data import Data
 from clbench.training.method.memory import Memory
+from clbench.training.method.rows import UNKNOWN
 from clbench.training.method.strategy import Strategy
 from clbench.training.optimizers import held_by, private_state
 from clbench.training.state import Inventory, Unserialisable, file_variables, own_parts
@@ -68,7 +69,7 @@ class Scales:
         if not len(memory):
             return 0
         x, _, *more = memory.stored
-        numbers = self._data.index.find(x) if x.ndim == 2 else []
+        numbers = memory.numbers[memory.numbers != UNKNOWN]
         rows = int(self._data.text_bytes[numbers].sum()) + (len(x) - len(numbers)) * x[0].nbytes
         return rows + len(x) * _LABEL_BYTES + sum(column.nbytes for column in more)
 

@@ -1,5 +1,6 @@
 """The linear layers of a transformer block: PyTorch's own products, and oneDNN's faster ones for x86."""
 
+import inspect
 from typing import Any, Literal
 
 import torch
@@ -85,6 +86,10 @@ class _Linear(torch.autograd.Function):
             gradient if of_residual else None,
             None,
         )
+
+
+# torch would read this signature anew at every call.
+_Linear.forward.__signature__ = inspect.signature(_Linear.forward)  # type: ignore[attr-defined]
 
 
 def _backward_to_values(gradient: Tensor, weight: Tensor, values: Tensor, form: GeluForm | None) -> Tensor:

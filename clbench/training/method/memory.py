@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from avalanche.core import SupervisedPlugin
 from torch import Tensor
 
 from clbench.models.tokens import on_host, to_device
-from clbench.training.method.rows import Examples
+from clbench.training.method.rows import Examples, Numbers
 
 WriteRule = Literal["reservoir", "ring"]
 
@@ -112,6 +113,11 @@ class Memory:
     def stored(self) -> list[Tensor]:
         """The columns themselves, on the host, for counting."""
         return [column[: self._size] for column in self._columns[:-1]]
+
+    @property
+    def numbers(self) -> Numbers:
+        """Which example each stored row is."""
+        return self._columns[-1][: self._size].numpy() if self._size else np.zeros(0, np.int64)
 
     @contextmanager
     def repeating(self, batches: list[Tensor]) -> Iterator[None]:
