@@ -1,9 +1,8 @@
 from typing import Annotated
 
 from pydantic import Field
-from torch.nn.functional import mse_loss
 
-from clbench import MemorySize, Strategy
+from clbench import NOT_ARRIVED, MemorySize, Strategy
 
 Weight = Annotated[float, Field(ge=0)]
 
@@ -23,7 +22,9 @@ class DerPlusPlus(Strategy):
         if not self.memory:
             return
         x, _, logits = self.memory.sample(self.settings.batch_size, replace=False)
-        self.loss += self.alpha * mse_loss(self.model(x), logits)
+        # A class that arrived after an example was stored has no logit there to match.
+        known = logits != NOT_ARRIVED
+        self.loss += self.alpha * ((self.model(x) - logits) * known).square().sum() / known.sum()
         x, y, _ = self.memory.sample(self.settings.batch_size, replace=False)
         self.loss += self.beta * self.loss_on(x, y)
 

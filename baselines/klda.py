@@ -17,6 +17,7 @@ class Klda(Strategy):
     resumable = True
     order_free = True
     uses_lr = False
+    trains_encoder = False
 
     features: Annotated[int, Field(ge=1)] = 3000
     # Of the kernel exp(-gamma * squared distance), between outputs of unit length.
@@ -27,7 +28,7 @@ class Klda(Strategy):
         return None
 
     def make_state(self) -> None:
-        width = (self.model.hidden or self.model.head).in_features
+        width = self.model.hidden.in_features
         self.frequencies = (torch.randn(width, self.features) * math.sqrt(2 * self.gamma)).to(self.device)
         self.phases = (torch.rand(self.features) * math.tau).to(self.device)
         self.counts = torch.zeros(self.classes, dtype=torch.float64, device=self.device)
@@ -54,5 +55,5 @@ class Klda(Strategy):
 
     def lift(self, x: Tensor) -> Tensor:
         """The mean product of two examples' features approximates the kernel."""
-        angles = torch.addmm(self.phases, normalize(self.model.encode(x)), self.frequencies)
+        angles = torch.addmm(self.phases, normalize(x), self.frequencies)
         return angles.cos().double() * math.sqrt(2)

@@ -14,6 +14,8 @@ class SeqStar(Strategy):
     name = "seq-star"
     label = "SEQ*"
     resumable = True
+    # Its authors allocate the later classes' rows in advance, and let them compete.
+    trains_all_classes = True
 
     head_lr: Annotated[float, Field(gt=0)] = 1e-3
 

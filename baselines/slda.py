@@ -15,6 +15,7 @@ class Slda(Strategy):
     label = "SLDA"
     resumable = True
     uses_lr = False
+    trains_encoder = False
 
     shrinkage: Annotated[float, Field(gt=0, le=1)] = 1e-4
 
@@ -23,14 +24,14 @@ class Slda(Strategy):
 
     def make_state(self) -> None:
         # Running sums give the exact class means and shared covariance, however the stream is batched.
-        width = (self.model.hidden or self.model.head).in_features
+        width = self.model.hidden.in_features
         self.counts = torch.zeros(self.classes, dtype=torch.float64, device=self.device)
         self.sums = self.counts.new_zeros(self.classes, width)
         self.products = self.counts.new_zeros(width, width)
 
     @torch.no_grad()
     def training_step(self, **kwargs: Any) -> None:
-        features = self.model.encode(self.mb_x).double()
+        features = self.mb_x.double()
         members = one_hot(self.mb_y, self.classes).double()
         self.counts += members.sum(0)
         self.sums.addmm_(members.T, features)
@@ -41,5 +42,5 @@ class Slda(Strategy):
         covariance = (self.products - means.T @ self.sums) / self.counts.sum()
         identity = torch.eye(len(covariance), dtype=covariance.dtype, device=self.device)
         weights = torch.linalg.solve((1 - self.shrinkage) * covariance + self.shrinkage * identity, means.T)
-        scores = self.model.encode(x).double() @ weights - (means.T * weights).sum(0) / 2
+        scores = x.double() @ weights - (means.T * weights).sum(0) / 2
         return scores.masked_fill(self.counts == 0, -torch.inf)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from clbench.models.tokens import on_host, to_device
     from clbench.records.settings import MemorySize
     from clbench.support.errors import InputError, SweepError
+    from clbench.training.method.arrivals import NOT_ARRIVED
     from clbench.training.method.context import context
     from clbench.training.method.declarations import hook
     from clbench.training.method.memory import StoreStream
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from clbench.training.method.stream import Task
 
 __all__ = [
+    "NOT_ARRIVED",
     "InputError",
     "MemorySize",
     "MetaStrategy",
@@ -37,6 +39,7 @@ __all__ = [
 
 # Imported on first use: Avalanche takes seconds to import, and most commands do not need it.
 _HOMES = {
+    "NOT_ARRIVED": "training.method.arrivals",
     "InputError": "support.errors",
     "MemorySize": "records.settings",
     "MetaStrategy": "training.method.meta",

@@ -28,6 +28,7 @@ class Steady(Strategy):
     label = "Steady"
     resumable = True
     uses_lr = False
+    trains_encoder = False
 
     features: Annotated[int, Field(ge=1)] = 2000
     shrinkage: Annotated[float, Field(gt=0, le=1)] = 1e-3
@@ -41,8 +42,7 @@ class Steady(Strategy):
         return None
 
     def make_state(self) -> None:
-        width = (self.model.hidden or self.model.head).in_features
-        width += 0 if self.model.encoder is None else self._embeddings().shape[1]
+        width = self.model.hidden.in_features
         self.discriminant = Discriminant(width, self.features, self.classes, self.shrinkage)
         self.bayes = Bayes(self.classes, self.smoothing)
         self.regression = Regression(self.classes, self.step)
@@ -54,14 +54,14 @@ class Steady(Strategy):
         y, terms = on_host(self.mb_y), self._terms(self.mb_x)
         rivals, targets = torch.isin(self.sets, self.sets[y]), one_hot(y, self.classes).float()
         self.sets[rivals] = self.sets[y].min()
-        self.discriminant.learn(self._vectors(self.mb_x), targets)
+        self.discriminant.learn(normalize(self.mb_x).cpu(), targets)
         self.bayes.learn(terms, targets)
         self.regression.learn(terms, targets, rivals)
 
     @torch.no_grad()
     def predict(self, x: Tensor) -> Tensor:
         terms, seen = self._terms(x), self.discriminant.counts[:, 0] > 0
-        kernel, bayes = self.discriminant.scores(self._vectors(x)), self.bayes.scores(terms)
+        kernel, bayes = self.discriminant.scores(normalize(x).cpu()), self.bayes.scores(terms)
         # Only these two learn all classes on one scale, so only they may compare sets.
         scores = torch.full_like(kernel, -torch.inf)
         scores[:, seen] = self.kernel_weight * standardised(kernel[:, seen])
@@ -78,19 +78,6 @@ class Steady(Strategy):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, values in state.items():
             vars(getattr(self, name)).update(values)
-
-    def _vectors(self, x: Tensor) -> Tensor:
-        parts = [self.model.encode(x)]
-        if self.model.encoder is not None:
-            # Before fine-tuning, a pooler says less than the sum of the word embeddings does.
-            is_token = (x >= 0).float()
-            parts.append(
-                embedding_bag(x.clamp(min=0), self._embeddings(), mode="sum", per_sample_weights=is_token)
-            )
-        return normalize(torch.cat([normalize(part) for part in parts], 1)).cpu()
-
-    def _embeddings(self) -> Tensor:
-        return self.model.encoder.transformer.get_input_embeddings().weight
 
     def _terms(self, x: Tensor) -> "Terms":
         return Terms(context(self).texts(x), CELLS // self.classes)

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -11,10 +12,11 @@ from numpy.typing import NDArray
 
 from clbench.data.class_splits import Assignment, assignments
 from clbench.data.cleaning import clean
+from clbench.data.copies import folded
 from clbench.data.label_spaces import Scans, head_classes
 from clbench.data.readers.scan import LabelRules, Scan, check_is_label_column, lone_examples, scan
 from clbench.data.sampling import Rows
-from clbench.data.selection import SAMPLE_KEYS, Selection, held_out_for_test, select
+from clbench.data.selection import SAMPLE_KEYS, Selection, held_out_count, select
 from clbench.data.sources.choosing import is_published_file, needs_download, open_source
 from clbench.data.sources.local_files import shared_file
 from clbench.data.spec import Benchmark
@@ -168,16 +170,15 @@ class Corpus:
         counts = []
         for task in self.benchmark.tasks:
             train = self.scans[task.name, "train"]
-            counts.append(
-                (len(train.labels) - held_out_for_test(task, train)) // self.benchmark.tasks_per_source
-            )
+            held = 0 if task.has_test_split else held_out_count(train, len(train.labels), task.test_share)
+            counts.append((len(train.labels) - held) // self.benchmark.tasks_per_source)
         return dict(zip(self.benchmark.titles, itertools.cycle(counts)))
 
     def sample(self, settings: Settings) -> list[TaskTexts]:
         """One for each source, so a split gives its whole pool."""
         sample = []
         for chosen in self._select(settings):
-            task, train = chosen.task, self.scans[chosen.task.name, "train"]
+            task, train = chosen.task, chosen.source
             self._check_every_task_has_examples(chosen)
             if self._validation and not task.validation:
                 rows = np.concatenate([chosen.trained, chosen.scored])
@@ -187,10 +188,24 @@ class Corpus:
                 sample.append(TaskTexts(task.name, self._texts(task, train, chosen.trained), scored, 0))
         return sample
 
+    def overlap(self, sample: list[TaskTexts]) -> dict[str, float]:
+        """By source, the share of its scored texts that are trained on under the same labels, if any are."""
+        trained: dict[str, set[str]] = {}
+        pairs = list(zip(self.benchmark.tasks, sample, strict=True))
+        for task, texts in pairs:
+            end = len(texts.train.texts) - texts.held_out
+            trained.setdefault(task.space, set()).update(map(folded, texts.train.texts[:end]))
+        shares = {
+            task.name: fmean(folded(text) in trained[task.space] for text in texts.test.texts)
+            for task, texts in pairs
+            if texts.test
+        }
+        return {name: round(share, 6) for name, share in shares.items() if share}
+
     def sample_notes(self, settings: Settings) -> list[str]:
         notes = []
         for chosen in self._select(settings):
-            train = self.scans[chosen.task.name, "train"]
+            train = chosen.source
             counts = np.bincount(train.labels[chosen.trained], minlength=len(train.classes))
             if missing := [train.classes[index] for index in np.flatnonzero(counts == 0)]:
                 shown = ", ".join(map(repr, missing[:_LABELS_SHOWN])) + ", ..." * (
@@ -206,16 +221,13 @@ class Corpus:
     def _select(self, settings: Settings) -> list[Selection]:
         key = digest([getattr(settings, name) for name in SAMPLE_KEYS])
         if key not in self._selections:
-            self._selections[key] = [
-                select(self.benchmark, task, self._scans_of(task), settings, self._validation)
-                for task in self.benchmark.tasks
-            ]
+            scans = [self._scans_of(task) for task in self.benchmark.tasks]
+            self._selections[key] = select(self.benchmark, scans, settings, self._validation)
         return self._selections[key]
 
     def _check_every_task_has_examples(self, chosen: Selection) -> None:
-        train = self.scans[chosen.task.name, "train"]
         for use, source, rows in (
-            ("train on", train, chosen.trained),
+            ("train on", chosen.source, chosen.trained),
             ("score", chosen.scored_source, chosen.scored),
         ):
             present = set(self._outputs(chosen.task, source)[np.unique(source.labels[rows])].tolist())

@@ -15,8 +15,7 @@ _CLASSES_SHOWN = 20
 def describe_data(corpus: Corpus, settings: Settings, count_tokens: Callable[[list[str]], list[int]]) -> str:
     sample = corpus.sample(settings)
     labels = {index: label for (_, label), index in corpus.classes.items()}
-    # Against every task's training rows: with one head, a leak from another task counts as much.
-    trained = {text for task in sample for text in task.train.texts}
+    overlap = corpus.overlap(sample)
     rows, details = [], []
     for task in sample:
         test = task.test.texts if task.test else []
@@ -32,7 +31,7 @@ def describe_data(corpus: Corpus, settings: Settings, count_tokens: Callable[[li
                 len(counts),
                 f"{fmean(tokens):.0f} / {median(tokens):.0f} / {max(tokens):,}",
                 f"{100 * fmean(count > settings.max_tokens for count in tokens):.1f}%",
-                f"{sum(text in trained for text in test):,}",
+                f"{round(overlap.get(task.name, 0) * len(test)):,}",
             ]
         )
         shown = [f"{labels[index]}: {counts[index]:,}" for index in sorted(counts)[:_CLASSES_SHOWN]]

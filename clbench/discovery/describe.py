@@ -103,6 +103,8 @@ def _method(
         needs_fine_tuning=method.needs_fine_tuning,
         uses_task_identity=method.uses_task_identity,
         order_free=method.order_free,
+        trains_encoder=method.trains_encoder,
+        trains_all_classes=method.trains_all_classes,
         resumable=method.resumable,
         uses_lr=method.uses_lr,
         settings=declared_settings(method),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from clbench.discovery.method import Method
 from clbench.models.inputs import ClassGroups, TaskInputs
 from clbench.records.record import RunSpec
-from clbench.records.settings import Settings, make_settings
+from clbench.records.settings import Settings
 from clbench.records.store import RunFiles
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class RunJob:
 
     @property
     def settings(self) -> Settings:
-        return make_settings(self.spec.identity.config.settings)
+        return self.method.as_run(self.spec.identity.config.settings)
 
     @property
     def setup(self) -> "Setup":

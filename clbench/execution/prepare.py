@@ -19,8 +19,8 @@ from clbench.planning.experiment import Experiment
 from clbench.planning.grid import show
 from clbench.planning.warnings import labels_by_task, odd_settings
 from clbench.records.identity import Planned
-from clbench.records.record import RunSpec
-from clbench.records.settings import Settings, make_settings
+from clbench.records.record import SIZEABLE_OVERLAP, RunSpec
+from clbench.records.settings import Settings
 from clbench.support.console import progress, warn
 from clbench.support.errors import InputError
 from clbench.support.files import (
@@ -37,14 +37,24 @@ _MOST_UNKNOWN = 0.05
 def prepare_jobs(
     experiment: Experiment, pool: Pool, runs: list[Planned], tensorboard: bool = False
 ) -> list[RunJob]:
-    groups: dict[str, list[Planned]] = {}
+    methods = experiment.catalog.methods
+    groups: dict[tuple[str, bool], list[Planned]] = {}
     for run in runs:
-        groups.setdefault(run.config.inputs_key, []).append(run)
-    settings = {key: make_settings(group[0].config.settings) for key, group in groups.items()}
+        groups.setdefault((run.config.inputs_key, methods[run.config.method].trains_encoder), []).append(run)
+    settings = {
+        key: methods[run.config.method].as_run(run.config.settings) for key, [run, *_] in groups.items()
+    }
     # Every sample is drawn first, so that a bad size is refused before any long work.
     samples = {key: experiment.corpus.sample(settings[key]) for key in groups}
     notes = [note for key in groups for note in experiment.corpus.sample_notes(settings[key])]
     notes += [note for key, group in groups.items() for note in odd_settings(experiment, group, samples[key])]
+    overlaps = {key: experiment.corpus.overlap(samples[key]) for key in groups}
+    notes += [
+        f"{share:.1%} of the {experiment.split} texts of {name} are also trained on, which inflates its score"
+        for overlap in overlaps.values()
+        for name, share in overlap.items()
+        if share > SIZEABLE_OVERLAP
+    ]
     for note in dict.fromkeys(notes):
         warn(note)
     jobs = []
@@ -60,7 +70,7 @@ def prepare_jobs(
         folder = experiment.encoders.fetch(settings[key].encoder).folder
         feature_flops = _feature_flops(experiment, pool, settings[key], samples[key])
         for run in group:
-            method = experiment.catalog.methods[run.config.method]
+            method = methods[run.config.method]
             spec = RunSpec(
                 identity=experiment.identity(run),
                 profile=experiment.profile,
@@ -70,6 +80,7 @@ def prepare_jobs(
                 data=experiment.data,
                 rows=rows[run.order],
                 tuned=experiment.grid.is_moved_by_winner(method),
+                overlap=overlaps[key],
             )
             jobs.append(
                 RunJob(

@@ -95,7 +95,7 @@ def open_sweep(
     if execution.slurm:
         if request.device not in ("auto", "cpu"):
             raise InputError("on Slurm, ask for GPUs with --gpus N instead of --device")
-        request = replace(request, device="cpu", remote_gpus=execution.slurm.gpus > 0)
+        request = replace(request, device="cpu")
     with Pool() as pool:
         experiment = Experiment(
             request, trains, describer(pool), partial(pool.ask, calls.imported, "models.encoders", "examine")

@@ -71,6 +71,8 @@ def set_up_process(job: RunJob) -> None:
         torch.cuda.set_device(job.device)
         # cuDNN builds and keeps a graph for each shape, and nearly every batch has a new one.
         torch.backends.cuda.enable_cudnn_sdp(False)
+        # By default cuDNN rounds the inputs of convolutions, and fp32 must mean fp32.
+        torch.backends.cudnn.allow_tf32 = False
 
 
 def _store(jobs: list[RunJob], run: Run) -> None:

@@ -18,9 +18,10 @@ _BOOKKEEPING = frozenset(vars(nn.Module()))
 StandIn = Callable[[nn.Module], nn.Module]
 
 
-def has_hooks(*parts: nn.Module) -> bool:
+def has_hooks(*parts: nn.Module, besides: Any = None) -> bool:
     """Whether calling one of these modules runs a hook."""
-    return any(_GLOBAL_HOOKS) or any(map(_has_own_hooks, parts))
+    hooks = (hook for part in parts for name in _HOOKS for hook in vars(part)[name].values())
+    return any(_GLOBAL_HOOKS) or any(hook is not besides for hook in hooks)
 
 
 def _has_own_hooks(module: nn.Module) -> bool:

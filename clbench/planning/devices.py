@@ -1,9 +1,9 @@
-"""From --device to devices. They decide a run's default precision, so they are part of the plan."""
+"""From --device to devices."""
 
 import re
 
 from clbench.support.errors import InputError, unknown
-from clbench.support.machine import emulates_bf16, gpu_count
+from clbench.support.machine import gpu_count
 
 
 def choose_devices(given: str, frozen: bool) -> list[str]:
@@ -25,9 +25,3 @@ def choose_devices(given: str, frozen: bool) -> list[str]:
     if "cpu" in devices and set(devices) != {"cpu"}:
         raise InputError(f"--device {given}: a sweep runs on the CPU or on GPUs, not on both")
     return list(dict.fromkeys(devices))
-
-
-def default_precision(devices: list[str], remote_gpus: bool) -> str:
-    """A cluster's GPUs cannot be seen from here. A job warns if they only emulate bf16."""
-    is_native = devices != ["cpu"] and not any(map(emulates_bf16, devices))
-    return "bf16" if is_native or remote_gpus else "fp32"

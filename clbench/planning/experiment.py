@@ -10,7 +10,7 @@ from clbench.discovery.finding import Catalog, Describer, discover
 from clbench.discovery.method import Method
 from clbench.models.pooling import Examiner
 from clbench.models.weights import public_name
-from clbench.planning.devices import choose_devices, default_precision
+from clbench.planning.devices import choose_devices
 from clbench.planning.encoders import Encoders
 from clbench.planning.grid import Grid
 from clbench.planning.request import (
@@ -67,11 +67,6 @@ class Experiment:
         choices = overrides.get("frozen", [self.defaults["frozen"]])
         self.is_frozen = any(make_settings(self.defaults | {"frozen": value}).frozen for value in choices)
         self.devices = choose_devices(self.request.device, self.is_frozen)
-        if "precision" not in given and not self.is_frozen:
-            last_used = None if self.trains else self.manifest.defaults.get("precision")
-            self.defaults["precision"] = last_used or default_precision(
-                self.devices, self.request.remote_gpus
-            )
 
     def announce(self) -> None:
         """The first line of output."""

@@ -119,7 +119,12 @@ class Grid:
     def differences(self, method: MethodFacts, config: Config) -> str:
         """The variant, and any swept setting of the experiment."""
         swept = {key: config.settings[key] for key in self.swept}
-        return show(swept | self.variant(method, config))
+        return show(swept | self.variant(method, config) | self.passes(config))
+
+    def passes(self, config: Config) -> dict[str, Value]:
+        """Shown also where they are the method's own default, since they change the protocol."""
+        epochs = config.settings["epochs"]
+        return {} if epochs == self.defaults["epochs"] else {"epochs": epochs}
 
     def admits(self, method: MethodFacts, config: Config) -> bool:
         """Whether a stored run has one of the given values of each override that reaches its method."""

@@ -27,8 +27,6 @@ class Request:
     methods_dirs: Sequence[Path] = ()
     validation: bool = False
     device: str = "auto"
-    # Whether the runs go to GPUs on other machines.
-    remote_gpus: bool = False
     # None is all but the extra methods.
     methods: str | Sequence[str] | None = None
     # True for the winners in the experiment's own folder, or the file that holds others.

@@ -9,11 +9,13 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat, m
 
 from clbench.records.formats import FORMAT_VERSION, added_later, parse_versioned
 from clbench.records.identity import Identity
-from clbench.records.settings import Value
+from clbench.records.settings import Settings, Value, make_settings
 from clbench.support.files import digest
 
 # State outside the memory beyond this is more than a few counters and masks.
 SIZEABLE_BYTES = 4096
+# A larger share of test texts that are also trained on is named wherever the results are.
+SIZEABLE_OVERLAP = 0.01
 
 
 class MethodFacts(BaseModel):
@@ -32,11 +34,14 @@ class MethodFacts(BaseModel):
     uses_task_identity: bool = added_later(False)
     # Whether it declares that the order of the examples cannot change its final result.
     order_free: bool = added_later(False)
+    trains_encoder: bool = added_later(True)
+    trains_all_classes: bool = added_later(False)
 
-    @property
-    def competes(self) -> bool:
-        """Whether it solves the same problem as the others, and so may be called the best."""
-        return self.continual and not self.uses_task_identity
+    def as_run(self, settings: dict[str, Value]) -> Settings:
+        """A method that leaves the encoder alone reads cached features, whatever the others do."""
+        return make_settings(
+            settings | ({} if self.trains_encoder else {"frozen": True, "precision": "fp32"})
+        )
 
 
 class BenchmarkFacts(BaseModel):
@@ -71,6 +76,8 @@ class RunSpec(BaseModel):
     rows: dict[str, tuple[int, int]]
     # Whether a winner of `clbench tune` gave its variant, which is then no row of an untuned table.
     tuned: bool = added_later(False)
+    # By task, or for a class split's pool: the share of the scored texts that are also trained on.
+    overlap: dict[str, float] = added_later({})
 
     @property
     def title(self) -> str:
@@ -88,7 +95,7 @@ class Outcome(BaseModel):
 
     # In percent, on each task's whole test set after the last task.
     accuracy: dict[str, FiniteFloat]
-    # The same after each task, on a fixed sample of each test set.
+    # The same after each task, on a fixed sample of the test set of each task so far.
     curve: list[dict[str, FiniteFloat]]
     optimizer_steps: int
     memory_reads: int | None

@@ -17,7 +17,7 @@ from pydantic import (
 from clbench.support.errors import InputError, first_problem, unknown
 
 # Raise this when the harness's arithmetic changes: every stored run then counts as outdated.
-ENGINE_VERSION = 2
+ENGINE_VERSION = 3
 ROWS_PER_CLASS = 5
 
 # "auto" is five rows a class.
@@ -64,6 +64,7 @@ class Settings(BaseModel):
     pooling: Literal["auto", "pooler", "first", "last", "mean"] = "auto"
     epochs: Variant[int] = Field(1, ge=1)
     each_order: Variant[bool] = False
+    head: Literal["growing", "full"] = "growing"
 
     @model_validator(mode="after")
     def _interval_holds_a_batch(self) -> Self:
@@ -87,7 +88,7 @@ class Settings(BaseModel):
 
 
 # What a record means when it lacks a setting. A new setting gets the value that runs had before it existed.
-IMPLIED: dict[str, Value] = {"pooling": "auto", "epochs": 1, "each_order": False}
+IMPLIED: dict[str, Value] = {"pooling": "auto", "epochs": 1, "each_order": False, "head": "full"}
 VARIANT_KEYS = tuple(key for key, field in Settings.model_fields.items() if _VARIANT in field.metadata)
 # What decides the inputs that a model is given.
 INPUT_KEYS = (

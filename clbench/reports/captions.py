@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 from clbench.planning.grid import show
 from clbench.records.identity import Planned
+from clbench.records.record import SIZEABLE_OVERLAP
 from clbench.records.settings import VARIANT_KEYS
 from clbench.records.tuning import without_none
 from clbench.reports.budgets import budget_sentence
 from clbench.reports.derived import machine_of
 from clbench.reports.results import BEST_RUNS, Results
 
-_NAMED_ELSEWHERE = ("encoder", "frozen", "train_size", "test_size", "precision", *VARIANT_KEYS)
+_NAMED_ELSEWHERE = ("encoder", "frozen", "train_size", "test_size", "precision", "head", *VARIANT_KEYS)
 
 
 def provenance(results: Results, full: bool = False) -> str:
@@ -29,11 +30,24 @@ def provenance(results: Results, full: bool = False) -> str:
     ]
     fingerprint = f", fingerprint {results.data.fingerprint[:8]}" if results.data.fingerprint else ""
     return (
-        _outdated(results) + f"Profile {results.profile}: {settings['encoder']}, {state}. "
+        _outdated(results)
+        + f"Profile {results.profile}: {settings['encoder']}, {state}, {settings['head']} head. "
         f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}."
         + (f" Settings: {show(changed)}." if changed else "")
+        + _overlap(results)
         + _tuning(results)
     )
+
+
+def _overlap(results: Results) -> str:
+    sizes = {key: results.grid.experiment[key] for key in ("train_size", "test_size", "sample_seed")}
+    runs = [run for run in results.records if sizes.items() <= run.identity.config.settings.items()]
+    shares = {name: share for run in runs for name, share in run.overlap.items() if share > SIZEABLE_OVERLAP}
+    titles = {} if results.benchmark.is_split else results.benchmark.tasks
+    parts = [
+        f"{share:.1%}" + (f" in {titles[name]}" if name in titles else "") for name, share in shares.items()
+    ]
+    return f" Test texts that are also trained on: {', '.join(parts)}." if parts else ""
 
 
 def _outdated(results: Results) -> str:
@@ -135,6 +149,16 @@ def method_notes(results: Results) -> list[str]:
         for method in methods
         if method.uses_task_identity
     ]
+    notes += [
+        f"{results.label(config.method, config)} takes more passes than the others, so it is never bold."
+        for config, _ in results.rows
+        if results.has_more_passes(config)
+    ]
+    settings = results.grid.experiment
+    if not settings["frozen"] and (labels := [one.label for one in methods if not one.trains_encoder]):
+        notes.append(f"These read the frozen encoder's features: {', '.join(labels)}.")
+    if settings["head"] == "growing" and (labels := [one.label for one in methods if one.trains_all_classes]):
+        notes.append(f"These let classes compete in training before they arrive: {', '.join(labels)}.")
     return notes + [
         f"The file of {method.label} was not found, so its latest runs are shown as they are."
         for method in methods

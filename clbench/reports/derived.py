@@ -7,17 +7,17 @@ from clbench.reports.statistics import forgetting
 
 
 def accuracy_matrix(run: Record) -> list[list[float]] | None:
-    """[t][j] is the accuracy on task j after task t. None unless the tasks were learnt one by one."""
+    """[t][j] is the accuracy on task j after task t, for j up to t. None unless they came one by one."""
     tasks, curve = run.identity.tasks, run.result.curve
     if not run.method.continual or len(curve) != len(tasks):
         return None
-    return [[stage[task] for task in tasks] for stage in curve]
+    return [[stage[task] for task in tasks[:seen]] for seen, stage in enumerate(curve, 1)]
 
 
 def seen_accuracies(run: Record) -> list[float]:
     """After each task, the accuracy on the tasks seen so far, averaged as the final score is."""
     weights = [run.rows[task][1] if run.benchmark.is_split else 1 for task in run.identity.tasks]
-    return [fmean(stage[:seen], weights[:seen]) for seen, stage in enumerate(accuracy_matrix(run) or [], 1)]
+    return [fmean(stage, weights[: len(stage)]) for stage in accuracy_matrix(run) or []]
 
 
 def incremental_accuracy(run: Record) -> float | None:

@@ -126,7 +126,7 @@ class Results:
         method = self.methods[name]
         differences = {
             key: value
-            for key, value in self.grid.departures(method, config).items()
+            for key, value in (self.grid.departures(method, config) | self.grid.passes(config)).items()
             if key not in shown_elsewhere
         }
         is_ambiguous = sum(other.label == method.label for other in self.methods.values()) > 1
@@ -134,6 +134,23 @@ class Results:
         if differences:
             marks.append(show(differences))
         return (name if is_ambiguous else method.label) + (f" ({', '.join(marks)})" if marks else "")
+
+    def has_more_passes(self, config: Config) -> bool:
+        """Than the experiment gives every method, and than the row with the fewest."""
+        return int(config.settings["epochs"] or 1) > self._usual_passes
+
+    @cached_property
+    def _usual_passes(self) -> int:
+        given = self.grid.overrides.get("epochs", [self.grid.defaults["epochs"]])
+        fewest = min((int(config.settings["epochs"] or 1) for config, _ in self.rows), default=1)
+        return max(min(map(int, given)), fewest)
+
+    def competes(self, config: Config | None) -> bool:
+        """Whether the row solves the same problem as the others, and so may be called the best."""
+        if config is None:
+            return False
+        method = self.methods[config.method]
+        return method.continual and not (method.uses_task_identity or self.has_more_passes(config))
 
     def outside_memory(self, config: Config | None) -> str:
         """For a row under a memory size: what it holds beyond that memory, where that is sizeable."""

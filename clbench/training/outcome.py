@@ -17,7 +17,7 @@ class Progress:
     tasks_trained: int = 0
     # Of the pass in training.
     batches: int = 0
-    # After each earlier task, the accuracy on each test set's sample.
+    # After each earlier task, the accuracy on the test sample of each task so far.
     curve: list[dict[str, float]] = field(default_factory=list)
     # By episode: how many distinct words occur once in memory, twice, and so on.
     unigrams: dict[int, dict[int, int]] = field(default_factory=dict)

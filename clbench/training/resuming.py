@@ -30,6 +30,7 @@ def state_of(strategy: Strategy) -> dict[str, Any]:
         "training": [module.training for module in model.modules()],
         "optimizer": strategy.optimizer and _optimizer_state(strategy),
         "memory": strategy.memory.state_dict(),
+        "missing classes": strategy._arrivals.state_dict(),
         "attributes": _saved("self", own_attributes(strategy), has_own),
         "plugins": [_saved(type(one).__name__, vars(one), has_own) for one in own_plugins(strategy)],
         "clock": vars(strategy.clock),
@@ -55,6 +56,7 @@ def restore(strategy: Strategy, state: dict[str, Any]) -> None:
     if state["optimizer"]:
         _load_optimizer(strategy, *state["optimizer"])
     strategy.memory.load_state_dict(state["memory"])
+    strategy._arrivals.load_state_dict(state["missing classes"])
     owners, saved = [strategy, *own_plugins(strategy)], [state["attributes"], *state["plugins"]]
     for owner, (plain, state_dicts) in zip(owners, saved, strict=True):
         owner.__dict__.update(plain)

@@ -26,7 +26,7 @@ from clbench.training.optimizers import OptimizerWatch
 from clbench.training.ordering import class_balanced, grouped, joined, shuffled
 from clbench.training.outcome import Progress, accuracies, classes_by_task, outcome_of
 from clbench.training.resuming import NotResumable, restore, state_of
-from clbench.training.scoring import scores_on
+from clbench.training.scoring import mixed, scores_on, task_by_task, tell_loggers
 from clbench.training.seeding import derive_seed, global_state, seed_globals, set_global_state, shielded
 from clbench.training.setup import Setup, plain_model
 from clbench.training.soundness import check_finite, check_what_is_scored
@@ -106,7 +106,7 @@ class Run:
                 return class_balanced(ordered, rows_per_class)
             return ordered, setup.settings.batch_size
 
-        batches = Batches(arrange, self._ledger, self.progress.batches)
+        batches = Batches(arrange, self._ledger, strategy._arrivals, self.progress.batches)
         after_pass = self._optimizers.refuse_stray_gradients
         train_task(
             strategy, Experience(batches, strategy.clock.train_exp_counter, self.after_step, after_pass)
@@ -135,16 +135,31 @@ class Run:
             self.save_if_due()
 
     def score(self, sample: int | None = None) -> list[Task]:
-        """The first `sample` examples of each test set, or all. Training goes on as if it had not been."""
+        """All test examples or, for the curve, the first `sample` of each task so far.
+
+        Training goes on as if they had not been scored.
+        """
         self._count_time_and_flops()
-        names, scored = [task.name for task in self.stream], []
+        strategy, setup, finished = self.strategy, self.setup, self.progress.tasks_trained
+        names = [task.name for task in self.stream]
+        later = names[finished:] if sample and names == setup.order else []
+        tests = [test.take(slice(sample)) for test in self.data.test if test.name not in later]
+        if not tests:
+            return []
+        places = {name: place for some in (setup.order, names) for place, name in enumerate(some)}
+        told = [CurrentTask(one.name, places.get(one.name, 0), self._classes[one.name]) for one in tests]
+        # As in the paper, a meta-learner's final score rests on as many draws from memory as there are tasks.
+        draws = len(tests) if isinstance(strategy, MetaStrategy) and not sample else 1
+        deals = task_by_task(tests, told) if strategy.uses_task_identity else mixed(tests, draws, setup.seed)
+
+        def begin(number: int) -> None:
+            seed_globals(derive_seed("test", setup.seed, finished, number))
+
         with shielded(), self._ledger.scoring():
-            for test in self.data.test:
-                known = next(some for some in (names, self.setup.order, [test.name]) if test.name in some)
-                task = CurrentTask(test.name, known.index(test.name), self._classes[test.name])
-                seed_globals(derive_seed("test", self.setup.seed, self.progress.tasks_trained, test.name))
-                scored.append(scores_on(self.strategy, self._ledger, test.take(slice(sample)), task))
+            scored = scores_on(strategy, self._ledger, tests, deals, begin)
             self.progress.test_flops = self._flops() - self._counted[1]
+            for test, scores, task in zip(tests, scored, told, strict=True):
+                tell_loggers(strategy, test, scores, task.position)
         self._counted = self._counted[0], self._flops()
         return scored
 

@@ -1,8 +1,6 @@
-"""Scoring. The method gets batches and gives scores; the labels stay here."""
+"""Scoring. The method gets batches of mixed tasks and gives scores; the labels and tasks stay here."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,19 +15,59 @@ from clbench.training.method.context import CurrentTask
 from clbench.training.method.rows import numbered, numbers_of
 from clbench.training.method.strategy import Strategy
 from clbench.training.method.stream import ScoredExperience, Task
+from clbench.training.ordering import joined
+from clbench.training.seeding import derive_seed
 
 TEST_BATCH_ROWS = 500
 
+# Places among the joined test examples, and their task if the method is told it.
+Deal = tuple[Tensor, CurrentTask | None]
 
-def scores_on(strategy: Strategy, ledger: Ledger, test: Task, task: CurrentTask) -> Task:
-    """The test examples with the method's scores in place of their inputs."""
-    numbers, starts = ledger.identify(test.x), range(0, len(test), TEST_BATCH_ROWS)
-    parts = [slice(start, start + TEST_BATCH_ROWS) for start in starts]
-    # Copies, because a method may write to its batches.
-    batches = (ledger.hand_out(test.x[part].clone(), numbers[part]) for part in parts)
-    experience = ScoredExperience(batches, task if strategy.uses_task_identity else None)
-    with _loggers_told(strategy, experience, test.y.split(TEST_BATCH_ROWS), task.position):
+
+def mixed(tests: list[Task], deals: int, seed: int) -> list[Deal]:
+    """Dealt at random, and alike however the same examples are grouped into tasks."""
+    places = torch.cat([torch.from_numpy(numbers_of(test.x)) for test in tests]).argsort()
+    generator = torch.Generator().manual_seed(derive_seed("deal", seed))
+    places = places[torch.randperm(len(places), generator=generator)]
+    return [(some, None) for some in places.tensor_split(deals)]
+
+
+def task_by_task(tests: list[Task], told: list[CurrentTask]) -> list[Deal]:
+    sizes = [len(test) for test in tests]
+    return list(zip(torch.arange(sum(sizes)).split(sizes), told, strict=True))
+
+
+def scores_on(
+    strategy: Strategy, ledger: Ledger, tests: list[Task], deals: list[Deal], begin: Callable[[int], None]
+) -> list[Task]:
+    """The test sets with the method's scores in place of their inputs. `begin` gets each deal's number."""
+    pool, parts = joined(tests), []
+    for number, (places, task) in enumerate(deals):
+        begin(number)
+        parts += _predicted(strategy, ledger, pool.take(places).x, task)
+    scores = torch.cat(parts)[torch.cat([places for places, _ in deals]).argsort()]
+    scores = scores if scores.dtype == torch.float64 else scores.float()
+    is_missing = strategy._arrivals.is_missing.cpu()
+    # Minus infinity is how a class is ruled out.
+    scores.masked_fill_(is_missing, -torch.inf)
+    # The largest is NaN if any is.
+    if not (scores.amax(1) < torch.inf).all():
+        raise FloatingPointError("the run diverged: the model's scores are not finite")
+    scores[_is_no_answer(scores[:, ~is_missing])] = -torch.inf
+    by_test = zip(tests, scores.split([len(test) for test in tests]), strict=True)
+    return [Task(test.name, numbered(some, numbers_of(test.x)), test.y) for test, some in by_test]
+
+
+def _predicted(strategy: Strategy, ledger: Ledger, x: Tensor, task: CurrentTask | None) -> list[Tensor]:
+    numbers = ledger.identify(x)
+    parts = [slice(start, start + TEST_BATCH_ROWS) for start in range(0, len(x), TEST_BATCH_ROWS)]
+    experience = ScoredExperience((ledger.hand_out(x[part], numbers[part]) for part in parts), task)
+    plugins = strategy.plugins
+    strategy.plugins = [one for one in plugins if not isinstance(one, EvaluationPlugin)]
+    try:
         strategy.eval(experience)
+    finally:
+        strategy.plugins = plugins
     if len(experience.scores) != len(parts):
         raise InputError("not every test batch was scored; override predict(), not eval_epoch()")
     for scores, part in zip(experience.scores, parts, strict=True):
@@ -37,44 +75,45 @@ def scores_on(strategy: Strategy, ledger: Ledger, test: Task, task: CurrentTask)
             raise ValueError(
                 f"predict() must give a score for each example and class, not the shape {tuple(scores.shape)}"
             )
-    scores = torch.cat(experience.scores)
-    scores = scores if scores.dtype == torch.float64 else scores.float()
-    # The largest is NaN if any is. Minus infinity is how a method rules a class out.
-    if not (scores.amax(1) < torch.inf).all():
-        raise FloatingPointError("the run diverged: the model's scores are not finite")
-    return Task(test.name, numbered(scores, numbers_of(test.x)), test.y)
+    return experience.scores
 
 
 def are_right(scored: Task, classes: list[int] | None = None) -> Tensor:
     """For each example, whether its own class has the best score among all, or among `classes`."""
     rivals = torch.arange(scored.x.shape[1]) if classes is None else torch.tensor(classes)
-    best, choices = scored.x.index_select(1, rivals).max(1)
-    # A method that rules out every class has not chosen the first.
-    return (rivals[choices] == scored.y) & (best > -torch.inf)
+    scores = scored.x.index_select(1, rivals)
+    return (rivals[scores.argmax(1)] == scored.y) & ~_is_no_answer(scores)
 
 
-@contextmanager
-def _loggers_told(
-    strategy: Strategy, experience: ScoredExperience, labels: tuple[Tensor, ...], position: int
-) -> Iterator[None]:
-    """Avalanche's metrics and loggers alone get the labels, and only once the batch is predicted."""
-    plugins, shown = strategy.plugins, CLExperience(position, EagerCLStream("test", []))
+def _is_no_answer(scores: Tensor) -> Tensor:
+    """A method that rules out every class, or prefers none, has not chosen the first."""
+    worst, best = scores.aminmax(dim=1)
+    return best == (worst if scores.shape[1] > 1 else -torch.inf)
 
-    def fire(plugin: Any, hook: str, strategy: Strategy, **options: Any) -> None:
-        view = _View(strategy, experience=shown)
-        if hook in ("after_eval_forward", "after_eval_iteration"):
-            y = labels[len(experience.scores)].to(strategy.device)
-            vars(view).update(mb_y=y, loss=cross_entropy(strategy.mb_output, y))
-        getattr(plugin, hook)(view, **options)
 
-    def told(plugin: Any) -> Any:
-        return _View(None, **{hook: partial(fire, plugin, hook) for hook in strategy.HOOKS})
+def tell_loggers(strategy: Strategy, test: Task, scored: Task, position: int) -> None:
+    """Avalanche's metrics and loggers get a task's batches and labels, once everything is predicted."""
+    if not (evaluators := [one for one in strategy.plugins if isinstance(one, EvaluationPlugin)]):
+        return
+    view = _View(
+        strategy,
+        is_training=False,
+        is_eval=True,
+        experience=CLExperience(position, EagerCLStream("test", [])),
+    )
 
-    strategy.plugins = [told(one) if isinstance(one, EvaluationPlugin) else one for one in plugins]
-    try:
-        yield
-    finally:
-        strategy.plugins = plugins
+    def fire(*hooks: str) -> None:
+        for hook in hooks:
+            for evaluator in evaluators:
+                getattr(evaluator, hook)(view)
+
+    fire("before_eval", "before_eval_exp")
+    columns = (column.split(TEST_BATCH_ROWS) for column in (test.x, test.y, scored.x))
+    for x, y, scores in zip(*columns, strict=True):
+        vars(view).update(mb_x=x, mb_y=y, mb_task_id=torch.zeros_like(y), mb_output=scores)
+        vars(view).update(mbatch=[x, y, view.mb_task_id], loss=cross_entropy(scores, y))
+        fire("before_eval_iteration", "before_eval_forward", "after_eval_forward", "after_eval_iteration")
+    fire("after_eval_exp", "after_eval")
 
 
 class _View:

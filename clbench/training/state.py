@@ -22,6 +22,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from clbench.models.structure import Blueprint
 from clbench.records.settings import Settings
 from clbench.training.ledger import Ledger
+from clbench.training.method.arrivals import Arrivals
 from clbench.training.method.hooks import OwnHooks
 from clbench.training.method.memory import StoreStream
 from clbench.training.method.strategy import Strategy
@@ -44,13 +45,14 @@ HARNESS_ATTRIBUTES = frozenset(
         *("is_training", "_stop_training", "train_epochs", "train_mb_size", "eval_mb_size"),
         *("mbatch", "mb_output", "loss", "eval_every", "optimized_param_id", "retain_graph"),
         *("settings", "classes", "memory", "tally", "_examples", "_encoder_folder", "_first_weights"),
+        "_arrivals",
         *("support_x", "support_y", "support_embeddings", "_adapted", "_pending", "_query_batches"),
     }
 )
 _NO_STATE = (
     *(type, types.ModuleType, types.CodeType, weakref.ref),
     *(types.GeneratorType, _BaseDataLoaderIter, io.IOBase, type(threading.Lock()), type(threading.RLock())),
-    *(Settings, Blueprint, Ledger, EvaluationPlugin, BaseLogger),
+    *(Settings, Blueprint, Ledger, Arrivals, EvaluationPlugin, BaseLogger),
 )
 # By name, since importing transformers takes seconds.
 _ENCODER_PARTS = {"PreTrainedTokenizerBase", "PreTrainedConfig", "PeftConfig"}
@@ -170,7 +172,8 @@ def _contents_of_module(module: nn.Module) -> Iterator[Any]:
     is_a_librarys = type(module).__module__.startswith(("transformers.", "peft."))
     for key, value in vars(module).items():
         if key in _MODULE_TABLES:
-            yield from value.values() if isinstance(value, dict) else ()
+            parts = value.values() if isinstance(value, dict) else ()
+            yield from (part for part in parts if not isinstance(part, Arrivals))
         elif isinstance(value, Tensor) or not (is_a_librarys or isinstance(value, int | float | str | None)):
             yield value
 

@@ -35,8 +35,10 @@ def test_tasks_share_classes_only_within_a_label_space():
 
 
 def test_users_text_is_not_cleaned():
-    write_csv("a.csv", [["body", "topic"], *[["WHY?? \\n", label] for label in "xxyy"]])
-    assert set(sample(open_corpus(write("own.toml", task("a"))))[0].train.texts) == {"WHY?? \\n"}
+    write_csv("a.csv", [["body", "topic"], *[[f"WHY?? \\n{n}", "xy"[n % 2]] for n in range(4)]])
+    assert {text[:-1] for text in sample(open_corpus(write("own.toml", task("a"))))[0].train.texts} == {
+        "WHY?? \\n"
+    }
 
 
 def test_a_test_label_that_training_lacks_is_named():

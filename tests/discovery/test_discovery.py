@@ -226,7 +226,7 @@ def test_what_a_class_declares():
     assert "adapter needs a fine-tuned encoder" in clbench(f"run {one} --methods adapter", status=2).stderr
     done = clbench(f"tables 1 --run {one} --methods quicker,own,naive --set own.epochs=3")
     assert "own epochs 3 3" in done.stderr
-    assert re.search(r"quicker \(given the task\) +\| +\d", done.stdout)
+    assert re.search(r"quicker \(given the task, epochs=2\) +\| +\d", done.stdout)
     steps = {row["method"]: (row["variant"], row["lr"], row["optimizer_steps"]) for row in exported()}
     assert steps == {
         "quicker": ("", "0.01", "60"),

@@ -10,7 +10,6 @@ from clbench import InputError
 from clbench.execution import devices, gpus
 from clbench.execution.training import _is_out_of_memory
 from clbench.models.chunks import Limits
-from clbench.planning.devices import default_precision
 from clbench.records.settings import Settings
 from clbench.support import machine
 
@@ -52,12 +51,6 @@ def test_an_old_driver_and_a_cpu_build_are_named(plug_in):
 def test_the_installed_build_can_be_read_without_a_gpu():
     build = gpus.torch_build()
     assert ("sm_" in build.kernels) == (build.cuda is not None)
-
-
-def test_bf16_is_the_default_only_where_every_card_has_it(plug_in):
-    plug_in(A100, T4, H100)
-    chosen = [["cuda:0", "cuda:2"], ["cuda:1"], ["cuda:0", "cuda:1"], ["cpu"]]
-    assert [default_precision(some, remote_gpus=False) for some in chosen] == ["bf16", "fp32", "fp32", "fp32"]
 
 
 @pytest.mark.parametrize(

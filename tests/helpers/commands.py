@@ -20,6 +20,7 @@ EXTRAS = ["naive-bayes", "ncm", "klda", "ewc", "lwf", "er-ema", "anml-er", "seq-
 # A checkout's methods/ may hold a user's files too.
 OWN_FILES = [f"methods/{name}" for name in ("__init__.py", "maml_cl.py", "steady.py", "search.toml")]
 ON_FEATURES = [name for name in BUILT_IN + EXTRAS if name != "o-lora"]
+FINE_TUNED = [name for name in BUILT_IN + EXTRAS if name not in ("slda", "ncm", "klda", "steady")]
 
 
 def clbench(command, *more, status=0, **environment):

@@ -67,6 +67,8 @@ def built_in(name):
 
 def make_setup(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", limits=None, **values):
     settings = {"encoder": "toy", "frozen": encoder is None, "lr": 1e-2, "inner_lr": 0.1, "hidden_width": 12}
+    # The data is shaped like the paper's, and so is the head.
+    settings["head"] = "full"
     settings |= {key: value for key, value in values.items() if key in Settings.model_fields}
     options = {key: value for key, value in values.items() if key not in Settings.model_fields}
     if "features" in vars(method):

@@ -67,8 +67,8 @@ def test_a_step_never_reads_from_the_device(method, toy_encoder, monkeypatch):
     monkeypatch.setattr(Strategy, "build_optimizer", lambda self: torch.optim.SGD(self.model.parameters()))
     monkeypatch.setattr(Strategy, "_check_loss", lambda self: None)
     data = make_data(train=300 if "ml" in method else 75, test=0, tokens=True)
-    strategy = make_run(method, data, toy_encoder, device="meta", replay_interval=50).strategy
-    batches = Batches(lambda _: (data.train[0], 25), strategy._examples)
+    strategy = make_run(method, data, toy_encoder, device="meta", replay_interval=50, head="growing").strategy
+    batches = Batches(lambda _: (data.train[0], 25), strategy._examples, strategy._arrivals)
     train_task(strategy, Experience(batches, 0, lambda: None, lambda: None))
     assert strategy.clock.train_iterations >= 2
 

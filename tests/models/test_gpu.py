@@ -7,7 +7,7 @@ import torch
 
 from clbench.models.packed import attention
 from clbench.models.tokens import PADDING
-from tests.helpers.commands import BUILT_IN, EXTRAS
+from tests.helpers.commands import FINE_TUNED
 from tests.helpers.runs import make_data, make_run, relative_error, trained, weights
 
 pytestmark = pytest.mark.skipif(
@@ -27,11 +27,12 @@ def long_texts():
     return data
 
 
-@pytest.mark.parametrize("method", BUILT_IN + EXTRAS)
+@pytest.mark.parametrize("method", FINE_TUNED)
 def test_a_gpu_run_stays_near_the_cpus(method, toy_encoder):
     values = {"data": long_texts(), "encoder": toy_encoder, "lr": 1e-3, "replay_interval": 150}
+    values["head"] = "growing"
     cpu = trained(method, **values)
-    x = cpu.tests[0].x
+    x = cpu.data.test[0].x
     for precision, tolerance in [("fp32", 2e-3), ("bf16", 0.03)]:
         gpu = trained(method, device="cuda:0", precision=precision, **values)
         assert gpu.outcome().optimizer_steps == cpu.outcome().optimizer_steps

@@ -182,3 +182,35 @@ def test_the_caption_says_when_a_row_is_not_at_its_winner(overrides, is_flagged)
     results = tuned(empty_results(overrides=overrides), {"er": {"lr": 0.01}})
     caption = build_table("leaderboard", results).caption
     assert ("Settings given after tuning: er." in caption) == is_flagged
+
+
+def with_passes(overrides=None, **passes):
+    results = empty_results(overrides=overrides)
+    own = {
+        name: results.methods[name].model_copy(update={"settings": {"epochs": n}})
+        for name, n in passes.items()
+    }
+    results = replace(results, methods=results.methods | own, only=["er", "pmr"])
+    return filled(lambda run: {"er": 60, "pmr": 50}[run.config.method], results)
+
+
+def test_a_method_with_passes_of_its_own_shows_them_and_is_not_ranked():
+    results = with_passes(er=5)
+    table = build_table("leaderboard", results)
+    assert [(label, row[2]) for label, row in cells(table).items()] == [
+        ("PMR", "best"),
+        ("ER (epochs=5)", "–"),
+    ]
+    assert "ER (epochs=5) takes more passes than the others" in " ".join(table.notes)
+    for name in ("1", "2"):
+        bold = [row.labels[-1] for row in build_table(name, results).rows if row.entries[0].bold]
+        assert bold == ["PMR"]
+
+
+@pytest.mark.parametrize("given", [{"er": 5, "pmr": 5}, {"er": 5, "overrides": {"epochs": ["5"]}}])
+def test_rows_with_equal_passes_are_ranked(given):
+    rows = cells(build_table("leaderboard", with_passes(**given)))
+    assert [(label, row[2]) for label, row in rows.items()] == [
+        ("ER (epochs=5)", "best"),
+        ("PMR (epochs=5)", "no"),
+    ]

@@ -154,3 +154,12 @@ def test_build_model_needs_no_mark():
 
     strategy = trained(Frozen).strategy
     assert torch.equal(strategy.model.hidden.weight, strategy.first)
+
+
+def test_passes_that_no_table_would_show_are_refused():
+    def with_passes(count):
+        return type("Method", (Strategy,), {"make_state": lambda self: setattr(self, "train_epochs", count)})
+
+    with pytest.raises(InputError, match="declare `epochs = 3` on the class"):
+        trained(with_passes(3))
+    assert trained(with_passes(2), epochs=3).outcome().optimizer_steps == 48

@@ -101,7 +101,7 @@ def test_training_at_test_time_counts():
             with torch.enable_grad():
                 cross_entropy(copy.deepcopy(self.model)(task.x), task.y).backward()
 
-    assert costs(FitsAtTest, "test_flops") == 3 * 200 * STEP + 120 * FORWARD
+    assert costs(FitsAtTest, "test_flops") == 200 * STEP + 120 * FORWARD
 
 
 def flops_of(work):

@@ -22,10 +22,7 @@ def all_of(tasks):
 
 
 def final_scores(method, data, **values):
-    scores = []
-    keep = hook("after_eval_forward", lambda strategy: scores.append(strategy.mb_output))
-    trained(method, data, plugins=[keep], **values)
-    return torch.cat(scores[-3:])
+    return torch.cat([task.x for task in trained(method, data, **values).scored])
 
 
 def test_naive_bayes_is_scikit_learns():

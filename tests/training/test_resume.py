@@ -11,7 +11,7 @@ from clbench import Strategy
 from clbench.models.chunks import Limits
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.resuming import NotResumable
-from tests.helpers.commands import BUILT_IN, EXTRAS, ON_FEATURES
+from tests.helpers.commands import FINE_TUNED, ON_FEATURES
 from tests.helpers.runs import built_in, make_data, make_run, result, trained
 from tests.training.test_stock_plugins import STOCK
 
@@ -55,11 +55,12 @@ def finish_in_pieces(method, saves, **values):
 
 @pytest.mark.parametrize(
     ("method", "fine_tuned"),
-    [*((name, False) for name in ON_FEATURES), *((name, True) for name in BUILT_IN + EXTRAS)],
+    [*((name, False) for name in ON_FEATURES), *((name, True) for name in FINE_TUNED)],
 )
 def test_a_run_resumes_from_inside_exactly(method, fine_tuned, toy_encoder):
     data = make_data(tokens=fine_tuned)
     values = {"data": data, "encoder": toy_encoder if fine_tuned else None, "replay_interval": 150}
+    values["head"] = "growing"
     # On features, after every step.
     run, pieces = finish_in_pieces(method, 3 if fine_tuned else 1, **values)
     assert pieces > 1

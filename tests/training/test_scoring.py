@@ -1,6 +1,7 @@
 """Nothing that a method must not know reaches it."""
 
 import io
+import itertools
 import re
 
 import pytest
@@ -9,7 +10,8 @@ from avalanche.logging import TextLogger
 
 import clbench
 from clbench import InputError, Strategy
-from tests.helpers.runs import hook, make_data, trained
+from clbench.training.scoring import are_right
+from tests.helpers.runs import built_in, hook, make_data, trained
 from tests.training.test_own_models import HeadPerTask
 
 EVAL_HOOKS = [name for name in Strategy.HOOKS if "_eval" in name]
@@ -129,3 +131,62 @@ def test_a_row_that_has_not_arrived_gives_no_text():
         trained(
             Strategy, data, plugins=[hook("after_update", lambda one: numbers(one, data.train[2].x.clone()))]
         )
+
+
+def scored_numbers(method, **settings):
+    """For each call of predict(), the numbers of its examples. Test examples have 900 to 1,019."""
+    batches = []
+    note = hook("before_eval_forward", lambda strategy: batches.append(numbers(strategy, strategy.mb_x)))
+    trained(method, with_equal_rows(), plugins=[note], **settings)
+    return batches
+
+
+def test_the_tasks_so_far_are_scored_in_one_pass_of_mixed_batches():
+    batches = scored_numbers("naive")
+    assert [sorted(batch) for batch in batches] == [list(range(900, end)) for end in (940, 980, 1020)]
+    tasks = [(number - 900) // 40 for number in batches[-1]]
+    assert sum(left != right for left, right in itertools.pairwise(tasks)) > 60
+
+
+def test_a_meta_learner_draws_once_a_task_and_each_draw_scores_all_tasks():
+    *_, first, second, third = batches = scored_numbers("oml-er")
+    assert [len(batch) for batch in batches] == [40, 80, 40, 40, 40]
+    assert sorted(first + second + third) == list(range(900, 1020))
+    assert all({(number - 900) // 40 for number in batch} == {0, 1, 2} for batch in (first, second, third))
+
+
+def test_a_method_that_is_given_the_task_gets_one_at_a_time():
+    assert scored_numbers(HeadPerTask)[-3:] == [list(range(start, start + 40)) for start in (900, 940, 980)]
+
+
+def test_a_vote_over_the_batch_does_not_find_the_task():
+    class Votes(built_in("ncm")):
+        def predict(self, x):
+            scores = super().predict(x)
+            is_topic = torch.arange(9) >= 5
+            return scores.masked_fill(is_topic != is_topic[scores.argmax(1)].mode().values, -torch.inf)
+
+    assert trained("ncm").outcome().accuracy["agnews"] > 80
+    assert trained(Votes).outcome().accuracy["agnews"] == 0
+
+
+@pytest.mark.parametrize("head", ["growing", "full"])
+@pytest.mark.parametrize("score", [0.0, -torch.inf])
+def test_a_row_without_an_answer_is_wrong_and_nothing_more(score, head):
+    class Abstains(built_in("ncm")):
+        def predict(self, x):
+            return super().predict(x).masked_fill(x[:, :1] > self.above, score)
+
+    data = make_data()
+    usual, some, none = (trained(Abstains, data, head=head, above=above) for above in (99, 1, -99))
+    for test, theirs, ours in zip(data.test, usual.scored, some.scored, strict=True):
+        assert torch.equal(are_right(ours), are_right(theirs) & (test.x[:, 0] <= 1))
+    outcome = none.outcome()
+    assert {outcome.measures["task_aware"], *(one for stage in outcome.curve for one in stage.values())} == {
+        0
+    }
+
+
+def test_an_answer_outside_the_task_is_not_the_tasks_first_class():
+    method = type("Topic", (Strategy,), {"predict": lambda self, x: torch.eye(9)[[8] * len(x)]})
+    assert trained(method).outcome().measures["task_aware"] == pytest.approx(25 / 3)

@@ -55,11 +55,9 @@ def test_it_finds_the_sets_of_labels_and_a_new_set_leaves_the_old_alone():
     assert torch.equal(run.strategy.regression.weights[:, :5], stars)
 
 
-@pytest.mark.parametrize("fine_tuned", [False, True])
-def test_it_loses_nothing_to_the_order_and_holds_no_example(fine_tuned, toy_encoder):
-    values = {"data": make_data(test=200, tokens=fine_tuned), "encoder": toy_encoder if fine_tuned else None}
+def test_it_loses_nothing_to_the_order_and_holds_no_example():
     usual, other = (
-        trained("steady", order=order, **values).outcome()
+        trained("steady", make_data(test=200), order=order).outcome()
         for order in (["yelp", "agnews", "amazon"], ["amazon", "yelp", "agnews"])
     )
     assert usual.average > 70

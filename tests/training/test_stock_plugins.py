@@ -69,7 +69,7 @@ def documented():
 
 @cache
 def without_plugins(template, encoder):
-    return weights(trained(template, stream_for(template, encoder), encoder).strategy.model)
+    return weights(trained(template, stream_for(template, encoder), encoder, head="growing").strategy.model)
 
 
 def stream_for(template, encoder):
@@ -83,12 +83,13 @@ def test_each_stock_plugin_has_its_effect_or_is_refused_by_name(
 ):
     build = BUILDERS.get(name, lambda _: getattr(plugins, name)())
     method = type("Method", (template,), {"make_plugins": lambda self: [build(self)]})
+    method.trains_all_classes = name == "CoPEPlugin"
     encoder = toy_encoder if fine_tuned else None
     if documented()[name][CASES.index((template, fine_tuned))] == "refused":
         with pytest.raises(InputError, match=f"^{name} "):
             make_run(method, encoder=encoder)
         return
-    run = trained(method, stream_for(template, encoder), encoder)
+    run = trained(method, stream_for(template, encoder), encoder, head="growing")
     assert relative_error(weights(run.strategy.model), without_plugins(template, encoder)) > 1e-4
     assert [str(warning.message) for warning in recwarn if "eprecat" in repr(warning.message)] == []
     assert run.outcome().warnings == []
@@ -107,11 +108,12 @@ def test_each_stock_plugin_has_its_effect_or_is_refused_by_name(
             "no validation stream",
         ),
         (lambda _: plugins.CoPEPlugin(), "would stop each task after one step"),
+        (lambda _: plugins.CoPEPlugin(p_size=9, max_it_cnt=0), "declare `trains_all_classes = True`"),
     ],
 )
 def test_options_that_would_void_a_plugin_are_refused(build, message):
     with pytest.raises(InputError, match=message):
-        make_run(type("Method", (Strategy,), {"make_plugins": lambda self: [build(self)]}))
+        make_run(type("Method", (Strategy,), {"make_plugins": lambda self: [build(self)]}), head="growing")
 
 
 def test_a_scheduler_by_epoch_works_with_several_passes():

@@ -38,7 +38,9 @@ class Choices:
 
 
 def measure_ratios(request: Request, choices: Choices) -> str:
-    with open_sweep(replace(request, methods=list(_METHODS)), trains=True) as sweep:
+    # The plain loops have a full head.
+    request = replace(request, methods=list(_METHODS), overrides=request.overrides | {"head": ["full"]})
+    with open_sweep(request, trains=True) as sweep:
         return _measure(sweep.experiment, sweep.pool, choices)
 
 

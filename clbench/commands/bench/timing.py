@@ -47,7 +47,8 @@ def time_plain(work: Workload) -> Timing:
             if work.train_rows != 0:
                 loop.train(by_name[name])
             rows = None if name == job.order[-1] else settings.curve_size
-            scores.extend(loop.predict(test.x[:rows]) for test in data.test)
+            later = job.order[job.order.index(name) + 1 :]
+            scores.extend(loop.predict(test.x[:rows]) for test in data.test if test.name not in later)
 
     timing = _timed(work, run, model, scores)
     return replace(timing, rows=loop.rows or sum(map(len, data.test)))

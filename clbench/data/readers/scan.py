@@ -3,9 +3,11 @@
 import hashlib
 import json
 from array import array
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,7 @@ from clbench.support.files import atomic, cache_dir, cached_json, digest, read_c
 READER_VERSION = 2
 _PROGRESS_ROWS = 1_000_000
 _SKIPPED = -1
+_T = TypeVar("_T")
 _WRONG_COLUMN = "Does `label` name a column of text or ids?"
 
 
@@ -53,16 +56,20 @@ class Scan:
         return self.codes[self.codes != _SKIPPED]
 
     def texts(self, rows: NDArray[np.int64]) -> list[str]:
-        def read() -> list[str]:
-            wanted = np.flatnonzero(self.codes != _SKIPPED)[rows]
-            slots = {row: slot for slot, row in enumerate(wanted.tolist())}
-            texts = [""] * len(rows)
-            for row, (_, _, text) in enumerate(self.source.rows(Notes())):
-                if row in slots:
-                    texts[slots[row]] = text
-            return texts
+        return self.gather(rows, str, "samples")
 
-        return cached_json("samples", [self.content_hash, hashlib.sha256(rows.tobytes()).hexdigest()], read)
+    def gather(self, rows: NDArray[np.int64], convert: Callable[[str], _T], cache: str) -> list[_T]:
+        """Each row's text as `convert` gives it. `cache` names the conversion."""
+
+        def read() -> list[_T]:
+            wanted = np.flatnonzero(self.codes != _SKIPPED)[rows].tolist()
+            found = dict.fromkeys(wanted, convert(""))
+            for row, (_, _, text) in enumerate(self.source.rows(Notes())):
+                if row in found:
+                    found[row] = convert(text)
+            return [found[row] for row in wanted]
+
+        return cached_json(cache, [self.content_hash, hashlib.sha256(rows.tobytes()).hexdigest()], read)
 
 
 def class_order(label: str) -> tuple[bool, int, str]:

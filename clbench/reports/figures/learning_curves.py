@@ -1,6 +1,7 @@
 """Each task's accuracy after each task, in a panel for each method."""
 
 import textwrap
+from math import nan
 from statistics import fmean
 
 from matplotlib.axes import Axes
@@ -10,7 +11,7 @@ from clbench.records.identity import Config
 from clbench.reports.figures.drawing import MOST_LINES, Plan, Plot, add_legend, line_styles, new_panels
 from clbench.reports.results import Results, shortfall
 
-# For each task, in stream order, its accuracy after each task.
+# For each task, in stream order, its accuracy after each task. It is NaN before the task has come.
 Curves = dict[str, list[float]]
 
 
@@ -33,7 +34,9 @@ def _curves(results: Results, rows: list[tuple[str, Config]]) -> Plot | None:
         axes.set_title(textwrap.fill(label + shortfall([cells[label]]), 28), fontsize=9)
     curves = [
         {
-            task: [fmean(run.result.curve[stage][task] for run in found) for stage in range(len(tasks))]
+            task: [
+                fmean(run.result.curve[stage].get(task, nan) for run in found) for stage in range(len(tasks))
+            ]
             for task in tasks
         }
         for found in runs.values()

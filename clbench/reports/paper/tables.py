@@ -247,10 +247,6 @@ def _paper_key(results: Results, config: Config) -> str:
     return "" if results.grid.departures(results.methods[config.method], config) else config.method
 
 
-def _competes(results: Results, config: Config | None) -> bool:
-    return config is not None and results.methods[config.method].competes
-
-
 def _by_order(results: Results, config: Config | None, deviation: bool = True) -> list[Entry]:
     entries = []
     for order in results.orders:
@@ -259,7 +255,7 @@ def _by_order(results: Results, config: Config | None, deviation: bool = True) -
             mean_and_deviation(cell.scores() if deviation else [fmean(cell.scores())]) if cell.runs else DASH
         )
         entries.append(
-            Entry(text + shortfall([cell]), cell.mean(), competes=_competes(results, config), slot=order - 1)
+            Entry(text + shortfall([cell]), cell.mean(), competes=results.competes(config), slot=order - 1)
         )
     return entries
 
@@ -273,7 +269,7 @@ def _overall(results: Results, configs: Sequence[Config | None], slot: int) -> l
     for config, row in zip(configs, cells, strict=True):
         means = [mean for cell in row if (mean := cell.mean()) is not None]
         text = (mean_and_deviation(means) if means else DASH) + shortfall(row)
-        competes = _competes(results, config) and len(means) == len(run_by_any)
+        competes = results.competes(config) and len(means) == len(run_by_any)
         value, lacks_orders = fmean(means) if means else None, 0 < len(means) < len(row)
         entries.append(Entry(text, value, competes=competes, slot=slot, lacks_orders=lacks_orders))
     return entries

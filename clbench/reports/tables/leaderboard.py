@@ -20,7 +20,7 @@ def leaderboard(results: Results) -> Table:
     everyone = standings(results)
     orders, seeds = orders_and_seeds(results, everyone)
     # Orders differ in difficulty, so a row that lacks one cannot be ranked.
-    ranked = [one for one in everyone if one.orders == set(orders) and one.runs[0].method.competes]
+    ranked = [one for one in everyone if one.orders == set(orders) and results.competes(one.config)]
     ties, compute = _ties(ranked), compute_in(results.records)
     others = [one for one in everyone if one.config.key not in ties]
     blocks = [

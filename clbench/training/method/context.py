@@ -1,4 +1,4 @@
-"""What a method may ask of its run: the current task, the texts of a batch, and the tokenizer."""
+"""What a method may ask of its run: the task, the classes so far, a batch's texts, and the tokenizer."""
 
 from typing import Any, NamedTuple
 
@@ -25,6 +25,11 @@ class Context:
         return CurrentTask(
             experience.task.name, experience.current_experience, experience.classes_in_this_experience
         )
+
+    @property
+    def arrived(self) -> Tensor:
+        """For each class, whether it competes yet. With a full head, all do."""
+        return ~self._strategy._arrivals.is_missing
 
     @property
     def tokenizer(self) -> Any:

@@ -21,6 +21,10 @@ class Declarations:
     # Whether the method reads memory on the sparse schedule.
     sparse_replay: ClassVar[bool] = False
     needs_fine_tuning: ClassVar[bool] = False
+    # False if it reads cached features of the profile's encoder, in every profile.
+    trains_encoder: ClassVar[bool] = True
+    # Whether classes that have not arrived compete in its training, also under a growing head.
+    trains_all_classes: ClassVar[bool] = False
     uses_task_identity: ClassVar[bool] = False
     # Whether `clbench tune` searches `lr`.
     uses_lr: ClassVar[bool] = True
@@ -37,7 +41,7 @@ _NOT_INHERITED = ("order_free", "resumable")
 KEYWORDS = (*FLAGS, *VARIANT_KEYS, "adapts")
 
 
-def declare(method: type, keywords: dict[str, Any]) -> None:
+def declare(method: type[Declarations], keywords: dict[str, Any]) -> None:
     """Completes a new class with the keywords of its class line, and checks what it declares."""
     for key, value in keywords.items():
         if vars(method).get(key, value) != value:
@@ -48,6 +52,10 @@ def declare(method: type, keywords: dict[str, Any]) -> None:
     for key in FLAGS:
         if getattr(method, key) not in (True, False):
             raise InputError(f"{method.__name__}.{key} is a declaration, and must be True or False")
+    if method.needs_fine_tuning and not method.trains_encoder:
+        raise InputError(
+            f"{method.__name__} cannot declare both needs_fine_tuning and trains_encoder = False"
+        )
     declared_settings(method)
     _check_marked_hooks(method)
 

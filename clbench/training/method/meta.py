@@ -104,7 +104,7 @@ class MetaStrategy(Strategy, EpisodeHooks):
             weight, bias = (
                 self._stand_in(f"head.{name}", getattr(self.model.head, name)) for name in ("weight", "bias")
             )
-            return functional.linear(self.model.embed(self.mb_x), weight, bias)
+            return self._arrivals.masked(functional.linear(self.model.embed(self.mb_x), weight, bias))
         weights = {name: self._stand_in(name, original) for name, original in self.model.named_parameters()}
         return functional_call(self.model, weights, (self.mb_x,))
 
@@ -142,7 +142,7 @@ class MetaStrategy(Strategy, EpisodeHooks):
         weight, bias = self.model.head.weight.clone(), self.model.head.bias.clone()
         targets = embeddings.new_zeros(len(y), len(bias)).scatter_(1, y[:, None], 1.0)
         for rows, target in zip(embeddings.split(sizes), targets.split(sizes), strict=True):
-            error = torch.addmm(bias, rows, weight.T).softmax(1).sub_(target)
+            error = self._arrivals.masked(torch.addmm(bias, rows, weight.T)).softmax(1).sub_(target)
             step = -self.settings.inner_lr / len(rows)
             weight.addmm_(error.T, rows, alpha=step)
             bias.add_(error.sum(0), alpha=step)
@@ -158,7 +158,7 @@ def _descend(strategy: MetaStrategy, part: str, x: Tensor, y: Tensor, sizes: lis
     copy = {name: fixed[name].clone().requires_grad_() for name in names}
     for rows, labels in zip(x.split(sizes), y.split(sizes), strict=True):
         logits = functional_call(module, fixed | copy, (to_device(rows, strategy.device),))
-        loss = functional.cross_entropy(logits, labels)
+        loss = functional.cross_entropy(strategy._arrivals.masked(logits), labels)
         gradients = torch.autograd.grad(loss, list(copy.values()), materialize_grads=True)
         with torch.no_grad():
             for weight, gradient in zip(copy.values(), gradients, strict=True):
@@ -187,7 +187,7 @@ def _adapts_the_last_layer(strategy: MetaStrategy) -> bool:
     return (
         not adapts_more_than_the_head(type(strategy))
         and getattr(strategy.model.forward, "__func__", None) is _CLASSIFIER_FORWARD
-        and not has_hooks(strategy.model)
+        and not has_hooks(strategy.model, besides=strategy._arrivals)
     )
 
 
@@ -198,7 +198,7 @@ def _adapts_a_plain_head(strategy: MetaStrategy) -> bool:
         and type(head := strategy.model.head) is nn.Linear
         and getattr(head.forward, "__func__", None) is _LINEAR_FORWARD
         and head.bias is not None
-        and not has_hooks(head)
+        and not has_hooks(head, besides=strategy._arrivals)
     )
 
 

@@ -66,6 +66,8 @@ def _obstacle(plugin: Any, strategy: Any, others: list[Any]) -> str | None:
             return "replaces the head that episodes adapt; use it on Strategy"
         case stock.CoPEPlugin(max_it_cnt=1):
             return "would stop each task after one step; pass max_it_cnt=0 to see the whole stream"
+        case stock.CoPEPlugin() if strategy.settings.head == "growing" and not strategy.trains_all_classes:
+            return "uses all of the head's outputs as features; declare `trains_all_classes = True`"
         case stock.GSS_greedyPlugin() | stock.RARPlugin(use_adversarial_replay=True) if (
             not strategy.settings.frozen
         ):

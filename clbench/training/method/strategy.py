@@ -17,6 +17,7 @@ from clbench.models.tokens import on_host
 from clbench.records.settings import VARIANT_KEYS, Settings
 from clbench.support.errors import InputError, unknown
 from clbench.training.method.adam import Adam
+from clbench.training.method.arrivals import Arrivals, MaskedCrossEntropy
 from clbench.training.method.declarations import KEYWORDS, Declarations, declare
 from clbench.training.method.hooks import Hooks, OwnHooks, hooks_of
 from clbench.training.method.memory import Memory
@@ -88,10 +89,15 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
         built = self.build_model(model)
         if not isinstance(built, nn.Module):
             raise InputError(f"build_model() must return the model, not {type(built).__name__}")
+        self._arrivals = Arrivals(
+            self.classes, device, settings.head == "growing", not self.trains_all_classes
+        )
+        self._arrivals.hook_into(built)
         # Its own evaluator warns when it has no logger.
         super().__init__(
             model=built.to(device),
             optimizer=None,
+            criterion=MaskedCrossEntropy(self._arrivals),
             train_mb_size=settings.batch_size,
             train_epochs=settings.epochs,
             device=device,
@@ -160,7 +166,7 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
         return self.model(self.mb_x)
 
     def prepare_to_predict(self) -> None:
-        """Called once for each test set. It must not change what training goes on from."""
+        """Called before test examples are scored. It must not change what training goes on from."""
 
     def predict(self, x: Tensor) -> Tensor:
         """A score for each class."""
@@ -228,7 +234,10 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
 
     def _iterate(self, **kwargs: Any) -> None:
         self._before_training_iteration(**kwargs)
+        # Only at first, because it takes time.
+        self._arrivals.is_watched = self.clock.train_iterations < _STEPS_BETWEEN_LOSS_CHECKS
         self.training_step(**kwargs)
+        self._arrivals.is_watched = False
         self._after_training_iteration(**kwargs)
 
     def _offer(self, batch: Sequence[Tensor]) -> None:
@@ -246,6 +255,7 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
     def _check_loss(self) -> None:
         if not self.tally.loss_sum.isfinite():
             raise FloatingPointError(f"the loss was not finite by step {self.clock.train_iterations}")
+        self._arrivals.check_loss(self.tally.loss_sum)
 
     # Avalanche's steps that the protocol changes.
 
@@ -295,8 +305,11 @@ def trainable_weights(model: nn.Module) -> list[tuple[str, nn.Parameter]]:
 
 
 def _begin_pass(strategy: Strategy, start: int = 0) -> None:
-    # A method that sets Avalanche's `train_epochs` itself gets the same pass each time.
-    number = strategy.clock.train_exp_epochs if strategy.settings.epochs > 1 else 0
+    if (number := strategy.clock.train_exp_epochs) >= strategy.settings.epochs:
+        raise InputError(
+            f"it sets train_epochs above its {strategy.settings.epochs} pass(es), which no table would show; "
+            f"declare `epochs = {strategy.train_epochs}` on the class"
+        )
     strategy.experience.batches.begin_pass(number, start)
     strategy.memory.is_repeating = number > 0
 
@@ -326,4 +339,5 @@ def train_task(strategy: Strategy, experience: Experience) -> None:
         strategy._train_cleanup()
     else:
         strategy.train(experience, eval_streams=[], **arguments)
+    strategy._arrivals.add(experience.task.y)
     strategy._check_loss()

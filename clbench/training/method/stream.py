@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import TensorDataset
 
 from clbench.support.errors import InputError
+from clbench.training.method.arrivals import Arrivals
 from clbench.training.method.context import CurrentTask
 from clbench.training.method.rows import Examples, numbered, numbers_of
 
@@ -42,10 +43,15 @@ class Batches:
     """Serves (x, y, task label) by slicing. Avalanche's loaders fetch row by row."""
 
     def __init__(
-        self, arrange: Callable[[int], tuple[Task, int | list[int]]], examples: Examples, start: int = 0
+        self,
+        arrange: Callable[[int], tuple[Task, int | list[int]]],
+        examples: Examples,
+        arrivals: Arrivals,
+        start: int = 0,
     ) -> None:
         """`arrange` gives a pass's examples and batch sizes. `start` batches of the pass are done."""
         self._arrange, self._examples, self._pass = arrange, examples, -1
+        self.arrivals = arrivals
         self.begin_pass(0, start)
 
     def begin_pass(self, number: int, start: int = 0) -> None:
@@ -66,7 +72,21 @@ class Batches:
         self.readers += 1
         for position, (x, y, task_labels, numbers) in enumerate(self._batches[start:], start + 1):
             self.position = position
+            self.arrivals.add(y)
             yield [self._examples.hand_out(x, numbers.numpy()), y, task_labels]
+
+
+class _Rows(TensorDataset):
+    """For a method that reads the task through a loader of its own."""
+
+    def __init__(self, task: Task, arrivals: Arrivals) -> None:
+        super().__init__(task.x, task.y)
+        self._arrivals = arrivals
+
+    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
+        row = super().__getitem__(index)
+        self._arrivals.add(row[1])
+        return row
 
 
 class Experience(CLExperience):
@@ -86,7 +106,7 @@ class Experience(CLExperience):
         ]
         # A plugin may put another one in place of `dataset`.
         self.served_dataset = self.dataset = TaskAwareSupervisedClassificationDataset(
-            [TensorDataset(self.task.x, self.task.y)], data_attributes=attributes
+            [_Rows(self.task, batches.arrivals)], data_attributes=attributes
         )
 
 
