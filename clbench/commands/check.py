@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from clbench.commands.publish import merged
-from clbench.commands.published_files import refresh, stale_files
+from clbench.commands.published_files import refresh, stale_files, withdraw_files
 from clbench.data.spec import built_in_names, load_benchmark
 from clbench.execution.sweep import Execution, open_sweep
 from clbench.planning.current import current_in
@@ -18,6 +18,7 @@ from clbench.records.tuning import TUNED_FILE
 from clbench.reports.drift import Finding, compare_runs
 from clbench.support.console import warn
 from clbench.support.errors import InputError
+from clbench.support.files import editing
 
 
 def check(
@@ -152,8 +153,10 @@ def _refuse_a_partial_update(chosen: list[Record], stored: list[Record], experim
 def _replace(root: Path, store: Store, pairs: list[tuple[Record, Record]]) -> None:
     fresh = [new.model_copy(update={"tuned": old.tuned}) for old, new in pairs]
     if is_published(root):
-        store.pack(merged(store.load(), fresh))
-        refresh(root, store)
+        with editing(root):
+            withdraw_files(store)
+            store.pack(merged(store.load(), fresh))
+            refresh(root, store)
         return
     for (old, _), new in zip(pairs, fresh, strict=True):
         store.files(new.identity).finish(new)

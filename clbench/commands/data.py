@@ -3,6 +3,7 @@
 from clbench.data.summary import describe_data
 from clbench.execution.sweep import open_sweep
 from clbench.execution.tokenizer import Tokenizer
+from clbench.models.sentence_models import tokens_read
 from clbench.planning.request import Request
 from clbench.records.settings import make_settings
 
@@ -12,8 +13,11 @@ def show_data(request: Request) -> str:
         experiment = sweep.experiment
         given = {key: values[0] for key, values in experiment.overrides.items()}
         settings = make_settings(experiment.defaults | given)
-
-        def count_tokens(texts: list[str]) -> list[int]:
-            return Tokenizer(sweep.pool, experiment.encoders.fetch(settings.encoder)).count_tokens(texts)
-
-        return describe_data(experiment.corpus, settings, count_tokens)
+        # First, so that a bad file is refused before anything is downloaded.
+        experiment.corpus.sample(settings)
+        weights = experiment.encoders.fetch(settings.encoder)
+        count_tokens, kept = (
+            Tokenizer(sweep.pool, weights).count_tokens,
+            tokens_read(weights.folder, settings.max_tokens),
+        )
+        return describe_data(experiment.corpus, settings, count_tokens, kept)

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from clbench.commands.published_files import refresh
+from clbench.commands.published_files import refresh, withdraw_files
 from clbench.execution.sweep import open_sweep
-from clbench.planning.current import current_in
+from clbench.planning.current import current_in, one_version_a_row
 from clbench.planning.experiment import Experiment
 from clbench.planning.request import Request
 from clbench.records.record import Record
@@ -14,7 +14,7 @@ from clbench.records.store import PUBLISHED_MARKER, Store, is_published
 from clbench.records.tuning import add_searches, stored_tuning
 from clbench.support.console import say
 from clbench.support.errors import InputError
-from clbench.support.files import write_text
+from clbench.support.files import editing, write_text
 
 DEFAULT_PUBLISHED = Path("results/published")
 _MARKER_TEXT = "clbench shows these records as they are, and never uses them in place of training.\n"
@@ -30,9 +30,16 @@ def _publish(experiment: Experiment, root: Path) -> int:
     if Store.all_under(root) and not is_published(root):
         raise InputError(f"{root} is a working results folder; publish into another one")
     current = current_in(experiment)
-    records = [record for record in experiment.records if record.outcome and record in current]
+    records = one_version_a_row(
+        [record for record in experiment.records if record.outcome and record in current]
+    )
     if not records:
         raise InputError(f"{experiment.store.folder} holds no finished, current runs to publish")
+    with editing(root):
+        return _add(experiment, records, root)
+
+
+def _add(experiment: Experiment, records: list[Record], root: Path) -> int:
     store = Store.under(root, experiment.benchmark.name, experiment.profile)
     old = store.load()
     if any(record.identity.data != experiment.data.fingerprint for record in old):
@@ -40,6 +47,7 @@ def _publish(experiment: Experiment, root: Path) -> int:
             f"{store.folder} holds records of other data; remove it, or choose another folder with --to"
         )
     write_text(root / PUBLISHED_MARKER, _MARKER_TEXT)
+    withdraw_files(store)
     _publish_searches(experiment, records, store)
     grid = replace(experiment.grid, tuning=stored_tuning(store.folder))
 
@@ -50,24 +58,26 @@ def _publish(experiment: Experiment, root: Path) -> int:
         say(f"{past} run(s) of other winners are left out; --tuned-from FILE names the winners to publish.")
     records = [record for record in records if not is_of_a_past_winner(record)]
     kept = [record for record in old if not is_of_a_past_winner(record)]
-    written = store.manifest(old).written
-    store.save_manifest(
-        experiment.manifest.model_copy(update={"data": {"test": experiment.data}, "written": written})
-    )
     store.pack(merged(kept, records))
+    kept_keys = {"defaults", "full_size", "encoders"}
+    store.update_manifest(
+        **{key: getattr(experiment.manifest, key) for key in kept_keys}, data={"test": experiment.data}
+    )
     refresh(root, store)
     return len(records)
 
 
 def merged(old: list[Record], new: list[Record]) -> list[Record]:
-    """A method's old runs stay only if the new ones are of the same code and engine."""
+    """A method's old runs stay only if the new ones are of the same code, inputs and engine."""
     versions = {record.method.name: (record.identity.code, record.identity.engine) for record in new}
     encoders = {record.identity.config.settings["encoder"]: record.identity.encoder for record in new}
     places = {record.identity.place for record in new}
+    inputs = {name: value for record in new for name, value in record.inputs.items()}
     kept, dropped = [], Counter[str]()
     for record in (record for record in old if record.identity.place not in places):
         run = record.identity
         is_same_code = versions.get(record.method.name, (run.code, run.engine)) == (run.code, run.engine)
+        is_same_code &= record.method.name not in versions or record.agrees_with(inputs)
         if is_same_code and encoders.get(run.config.settings["encoder"], run.encoder) == run.encoder:
             kept.append(record)
         else:

@@ -23,7 +23,11 @@ class Board:
         self._name = store.folder.relative_to(root).as_posix()
         link = re.compile(rf"{re.escape(root.name)}/{re.escape(self._name)}/([\w.-]+)\)")
         self.linked = {name for text in _pages(root).values() for name in link.findall(text)}
-        self._wanted = self.linked | {path.name for path in store.folder.iterdir()}
+        self._wanted = {
+            *self.linked,
+            *store.manifest([]).written,
+            *(path.name for path in store.folder.iterdir()),
+        }
         views = [published_results(store)]
         if tuning := stored_tuning(store.folder):
             tuned = published_results(store, tuning=tuning)
@@ -48,15 +52,19 @@ class Board:
         return {f"{self._name}/{table.name}": table for report in self._reports for table in report.tables}
 
 
+def withdraw_files(store: Store) -> None:
+    """Before the records change, so that a kill never leaves old tables beside new runs."""
+    for name in store.manifest([]).written:
+        (store.folder / Path(name).name).unlink(missing_ok=True)
+
+
 def refresh(root: Path, store: Store) -> None:
-    board, manifest = Board(root, store, render=True), store.manifest(store.load())
+    board = Board(root, store, render=True)
     files = board.files
+    store.update_manifest(written=sorted(files))
     for name, content in files.items():
         with atomic(store.folder / name) as file:
             file.write(content)
-    for name in set(manifest.written) - files.keys():
-        (store.folder / Path(name).name).unlink(missing_ok=True)
-    store.save_manifest(manifest.model_copy(update={"written": sorted(files)}))
     for page, old in _pages(root).items():
         if (new := _with_excerpts(old, board.tables)) != old:
             write_text(page, new)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from clbench.discovery.inputs import changed_inputs
 from clbench.execution.sweep import Execution, open_sweep
 from clbench.planning.experiment import Experiment
 from clbench.planning.grid import show
@@ -13,7 +14,7 @@ from clbench.records.tuning import TUNED_FILE, Search, add_searches, stored_tuni
 from clbench.reports.budgets import budgets, summarise_searches
 from clbench.support.console import say, warn
 from clbench.support.errors import InputError, SweepError
-from clbench.support.files import atomic
+from clbench.support.files import atomic, editing
 
 # Its orders are random assignments of the same examples, so a few stand for all.
 _ORDERS_OF_A_SPLIT = 3
@@ -71,12 +72,13 @@ def _write(experiment: Experiment, searches: dict[str, Search]) -> None:
     from clbench.reports.figures.tuning import draw_tuning
 
     folder = experiment.store.folder
-    every = add_searches(folder, searches).methods
-    _warn_of_unequal(every)
     labels = {name: method.label for name, method in experiment.catalog.methods.items()}
-    for name, content in draw_tuning(every, labels).files().items():
-        with atomic(folder / name) as file:
-            file.write(content)
+    with editing(folder):
+        every = add_searches(folder, searches).methods
+        for name, content in draw_tuning(every, labels).files().items():
+            with atomic(folder / name) as file:
+                file.write(content)
+    _warn_of_unequal(every)
 
 
 def _warn_of_edges(trials: Trials, search: Search) -> None:
@@ -104,7 +106,8 @@ def review_winners(experiment: Experiment) -> None:
     with open_sweep(request, trains=experiment.trains, announce=False) as sweep:
         for method in methods:
             then = searches[method.name].tuned_on
-            if changed := changes(then, conditions(sweep.experiment, method, then.orders, then.seeds)):
+            now = conditions(sweep.experiment, method, then.orders, then.seeds)
+            if changed := changes(then, now) + changed_inputs(then.inputs, method):
                 warn(
                     f"changed since {method.name} was tuned: {', '.join(changed)}. Run `clbench tune` again."
                 )

@@ -14,7 +14,7 @@ from clbench.data.class_splits import Assignment, assignments
 from clbench.data.cleaning import clean
 from clbench.data.copies import folded
 from clbench.data.label_spaces import Scans, head_classes
-from clbench.data.readers.scan import LabelRules, Scan, check_is_label_column, lone_examples, scan
+from clbench.data.readers.scan import Scan, check_is_label_column, lone_examples, scan
 from clbench.data.sampling import Rows
 from clbench.data.selection import SAMPLE_KEYS, Selection, held_out_count, select
 from clbench.data.sources.choosing import is_published_file, needs_download, open_source
@@ -34,6 +34,13 @@ class Texts:
 
     texts: list[str]
     labels: NDArray[np.int64]
+    # Each one's place in `as_cached`.
+    places: Rows
+
+    @property
+    def as_cached(self) -> list[str]:
+        """In the order that they had before any were held out, so that all runs share their features."""
+        return [self.texts[index] for index in self.places.argsort()]
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ class Corpus:
 
     def _scan(self, task: TaskSpec, split: Split) -> Scan:
         source = open_source(task, split, self._folder, self._data)
-        found = scan(source, LabelRules(task.case_sensitive, task.unlabelled))
+        found = scan(source, task.label_rules)
         all_marked = found.classes == ["-1"] and task.unlabelled is None and not found.named
         if not found.classes or (all_marked and split != "train"):
             raise InputError(
@@ -182,7 +189,11 @@ class Corpus:
             self._check_every_task_has_examples(chosen)
             if self._validation and not task.validation:
                 rows = np.concatenate([chosen.trained, chosen.scored])
-                sample.append(TaskTexts(task.name, self._texts(task, train, rows), None, len(chosen.scored)))
+                sample.append(
+                    TaskTexts(
+                        task.name, self._texts(task, train, chosen.sampled, rows), None, len(chosen.scored)
+                    )
+                )
             else:
                 scored = self._texts(task, chosen.scored_source, chosen.scored)
                 sample.append(TaskTexts(task.name, self._texts(task, train, chosen.trained), scored, 0))
@@ -238,10 +249,13 @@ class Corpus:
                         f"example to {use}; take a larger sample, or fewer tasks"
                     )
 
-    def _texts(self, task: TaskSpec, source: Scan, rows: Rows) -> Texts:
-        texts = source.texts(rows)
-        labels = self._outputs(task, source)[source.labels[rows]]
-        return Texts([clean(text) for text in texts] if self.benchmark.clean else texts, labels)
+    def _texts(self, task: TaskSpec, source: Scan, rows: Rows, reordered: Rows | None = None) -> Texts:
+        places = np.arange(len(rows))
+        if reordered is not None:
+            places[reordered.argsort()] = rows.argsort()
+        read = source.texts(rows)
+        texts = [clean(read[place]) if self.benchmark.clean else read[place] for place in places]
+        return Texts(texts, self._outputs(task, source)[source.labels[rows[places]]], places)
 
     def _outputs(self, task: TaskSpec, source: Scan) -> NDArray[np.int64]:
         return np.array([self.classes[task.space, label] for label in source.classes], dtype=np.int64)

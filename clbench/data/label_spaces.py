@@ -1,6 +1,7 @@
 """Which output of the head each label has."""
 
 import itertools
+import json
 
 from clbench.data.readers.scan import Scan, class_order
 from clbench.data.task_spec import Split, TaskSpec
@@ -20,16 +21,17 @@ def head_classes(tasks: tuple[TaskSpec, ...], scans: Scans) -> dict[tuple[str, s
     _check_names_meet(tasks, scans)
     by_name = {task.name: task for task in tasks}
     for (name, _), found in scans.items():
-        for label, row in zip(found.classes, found.first_rows, strict=True):
-            if label not in spaces[by_name[name].space]:
-                advice = ""
-                if found.named != scans[name, "train"].named:
-                    advice = "; only one of the files names its classes, so try class_names = false"
-                elif label == "-1":
-                    advice = "; to skip such examples, set unlabelled = -1"
-                raise InputError(
-                    f"{found.source.place(row)}: the label '{label}' is in no training example{advice}"
-                )
+        rows = dict(zip(found.classes, found.first_rows, strict=True))
+        if unseen := sorted(rows.keys() - spaces[by_name[name].space], key=rows.__getitem__):
+            listed = json.dumps([*(by_name[name].unlabelled or ()), *unseen], ensure_ascii=False)
+            advice = f"Add training examples of them, or skip theirs with unlabelled = {listed}."
+            if found.named != scans[name, "train"].named:
+                advice = "Only one of the files names its classes, so try class_names = false."
+            raise InputError(
+                f"{found.source.place(rows[unseen[0]])}: the label '{unseen[0]}' is in no training example"
+                + (f", and nor are {len(unseen) - 1:,} more. " if unseen[1:] else ". ")
+                + advice
+            )
     return {key: index for index, key in enumerate(keys)}
 
 

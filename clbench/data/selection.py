@@ -25,6 +25,8 @@ class Selection:
     trained: Rows
     scored_source: Scan
     scored: Rows
+    # The training sample, before any of it is held out for validation.
+    sampled: Rows
 
 
 def select(
@@ -45,10 +47,12 @@ def select(
     for task, found in zip(benchmark.tasks, scans, strict=True):
         train, sampler = found["train"], Sampler(found["train"].labels, settings.sample_seed)
         source = found.get("validation" if validation else "test", train)
-        chosen.append(Selection(task, train, sampler, sampler.order, source, sampler.order[:0]))
+        chosen.append(
+            Selection(task, train, sampler, sampler.order, source, sampler.order[:0], sampler.order)
+        )
     _hold_out(chosen, benchmark.clean, lambda task: 0 if task.has_test_split else task.test_share)
     for one in chosen:
-        one.trained = take(one.task, one.sampler, one.trained, "train_size")
+        one.sampled = one.trained = take(one.task, one.sampler, one.trained, "train_size")
     if validation:
         _hold_out(chosen, benchmark.clean, lambda task: 0 if task.validation else settings.validation_share)
     for one in chosen:

@@ -1,7 +1,6 @@
 """Benchmark files: which tasks, from where, in which orders."""
 
 import itertools
-import tomllib
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,9 +8,8 @@ import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
 from clbench.data.class_splits import DEFAULT_ORDERS, order_count
-from clbench.data.readers.notes import Notes
-from clbench.data.readers.text_files import open_text
 from clbench.data.task_spec import Name, Section, SplitSpec, TaskSpec
+from clbench.records.toml_files import read_toml
 from clbench.support.console import warn
 from clbench.support.errors import InputError, first_problem, unknown
 
@@ -149,15 +147,7 @@ def _locate_encoder(encoder: str, path: Path) -> str:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with open_text(path, None, Notes()) as file:
-        try:
-            values = tomllib.loads(file.read())
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is not valid TOML: {error}") from error
-    if isinstance(version := values.get("format"), int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}, and this clbench reads up to {FORMAT_VERSION}; upgrade it"
-        )
+    values = read_toml(path)
     if "extends" not in values:
         return values
     parent = str(values.pop("extends"))

@@ -10,16 +10,22 @@ from clbench.data.corpus import Corpus
 from clbench.records.settings import Settings
 
 _CLASSES_SHOWN = 20
+# Of a text, so that a very long one costs no more.
+_TOKENS_COUNTED = 2000
 
 
-def describe_data(corpus: Corpus, settings: Settings, count_tokens: Callable[[list[str]], list[int]]) -> str:
+def describe_data(
+    corpus: Corpus, settings: Settings, count_tokens: Callable[[list[str], int], list[int]], kept: int
+) -> str:
+    """`kept` is the number of a text's tokens that the encoder reads."""
+    most = max(_TOKENS_COUNTED, kept + 1)
     sample = corpus.sample(settings)
     labels = {index: label for (_, label), index in corpus.classes.items()}
     overlap = corpus.overlap(sample)
     rows, details = [], []
     for task in sample:
         test = task.test.texts if task.test else []
-        tokens = count_tokens(task.train.texts + test)
+        tokens = count_tokens(task.train.texts + test, most)
         read = [len(scan.labels) for (name, _), scan in corpus.scans.items() if name == task.name]
         counts = Counter(task.train.labels.tolist())
         rows.append(
@@ -29,8 +35,9 @@ def describe_data(corpus: Corpus, settings: Settings, count_tokens: Callable[[li
                 f"{len(task.train.texts):,}",
                 f"{len(test):,}",
                 len(counts),
-                f"{fmean(tokens):.0f} / {median(tokens):.0f} / {max(tokens):,}",
-                f"{100 * fmean(count > settings.max_tokens for count in tokens):.1f}%",
+                f"{fmean(tokens):.0f} / {median(tokens):.0f} / {max(tokens):,}"
+                + ("+" if most in tokens else ""),
+                f"{100 * fmean(count > kept for count in tokens):.1f}%",
                 f"{round(overlap.get(task.name, 0) * len(test)):,}",
             ]
         )
@@ -47,7 +54,7 @@ def describe_data(corpus: Corpus, settings: Settings, count_tokens: Callable[[li
         "Test",
         "Classes",
         "Tokens: mean / median / most",
-        f"Cut at {settings.max_tokens}",
+        f"Cut at {kept}",
         "Test texts in train",
     ]
     kind = "synthetic benchmark" if corpus.benchmark.synthetic else "benchmark"

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from clbench.data.readers.rows import Column, fold
+from clbench.data.readers.scan import LabelRules
 from clbench.support.errors import unknown
 
 Split = Literal["train", "validation", "test"]
@@ -79,7 +80,10 @@ class TaskSpec(Section):
     encoding: str | dict[str, str] | None = None
     delimiter: str | None = Field(None, pattern=r'^[^"\r\n]$')
     header: bool | None = None
+    # Of a workbook: one for all splits, or one for each.
+    sheet: str | dict[Split, str] | None = None
     case_sensitive: bool = False
+    compound_labels: bool = False
     class_names: bool | None = None
     unlabelled: Labels | None = None
     dataset: str | None = None
@@ -126,12 +130,10 @@ class TaskSpec(Section):
 
     @model_validator(mode="after")
     def _splits_differ(self) -> Self:
-        """As far as the names tell. One JSON file may hold all splits, which shows when it is read."""
+        """As far as names tell. A JSON file or workbook may hold all splits, which shows when it is read."""
         for first, second in itertools.combinations(SPLITS, 2):
-            if (
-                self.same_name(first, second)
-                and ".json" not in Path(self.source_name(first).lower()).suffixes
-            ):
+            suffixes = Path(self.source_name(first).lower()).suffixes
+            if self.same_name(first, second) and {".json", ".xlsx"}.isdisjoint(suffixes):
                 raise ValueError(self.overlap_message(first, second))
         return self
 
@@ -146,6 +148,10 @@ class TaskSpec(Section):
     @property
     def space(self) -> str:
         return self.label_space or self.name
+
+    @property
+    def label_rules(self) -> LabelRules:
+        return LabelRules(self.case_sensitive, self.unlabelled, self.compound_labels)
 
     @property
     def _encodings(self) -> dict[str, str]:

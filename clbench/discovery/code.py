@@ -24,8 +24,6 @@ class MethodFile:
     root: Path
     # For an entry point: `package.module` or `package.module:Class`.
     entry_point: str | None = None
-    # Folders that it puts on sys.path.
-    added_roots: tuple[Path, ...] = ()
 
     def read(self) -> dict[Path, ast.Module]:
         """This file, then every helper that it imports, directly or not. Raises SyntaxError or OSError."""
@@ -57,8 +55,6 @@ class MethodFile:
         # Beside an installed package lie all the other libraries, which are not part of the method.
         if top != "clbench" and (not self.entry_point or top == self.entry_point.split(":")[0].split(".")[0]):
             yield from _files_along(self.root, name)
-        for root in self.added_roots if top != "clbench" else ():
-            yield from _files_along(root, name)
 
 
 def _files_along(folder: Path, dotted: str) -> Iterator[Path]:

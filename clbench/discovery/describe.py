@@ -11,11 +11,11 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter
 
 from clbench.discovery.code import MethodFile, code_hash
-from clbench.discovery.loading import import_source, with_added_roots
+from clbench.discovery.loading import import_source
 from clbench.discovery.method import Method, is_settable, parse_option
+from clbench.discovery.observing import Observer
 from clbench.records.settings import EXPERIMENT_KEYS, FULL_SIZE, MemorySize
 from clbench.support.errors import InputError
-from clbench.support.files import file_hash
 from clbench.training.method.declarations import KEYWORDS, declared_settings
 from clbench.training.method.meta import MetaStrategy, adapts_more_than_the_head
 from clbench.training.method.plugin_rules import check_own_hooks
@@ -26,15 +26,19 @@ _RESERVED = HARNESS_ATTRIBUTES | set(dir(MetaStrategy))
 
 
 def describe(source: MethodFile) -> dict[str, Any]:
-    """The file's methods as JSON, or where and why it fails."""
+    """The file's methods as JSON, or where and why it fails, and what importing it has read."""
+    observer = Observer(source)
+    with observer.observing():
+        found = _describe(source)
+    return found | {"inputs": observer.inputs()}
+
+
+def _describe(source: MethodFile) -> dict[str, Any]:
     files = [source.path]
     line = 1
     try:
-        files = list(source.read())
+        files = list(trees := source.read())
         module = import_source(source)
-        source = with_added_roots(source)
-        trees = source.read()
-        files = list(trees)
         wanted = (source.entry_point or "").partition(":")[2]
         found = {wanted: getattr(module, wanted)} if wanted else vars(module)
         classes = {
@@ -53,11 +57,7 @@ def describe(source: MethodFile) -> dict[str, Any]:
                 methods[method] = _method(method, key, source, trees).model_dump(mode="json")
             elif not any(other is not method and issubclass(other, method) for other in classes.values()):
                 unnamed.append([line, key])
-        return {
-            "methods": list(methods.values()),
-            "unnamed": unnamed,
-            "files": {str(path): file_hash(path) for path in files},
-        }
+        return {"methods": list(methods.values()), "unnamed": unnamed}
     except BaseException as error:  # A script may call sys.exit() as it is imported.
         return {"methods": [], "problem": locate(error, files, line)}
 

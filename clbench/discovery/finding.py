@@ -1,4 +1,4 @@
-"""Finding every method. A file is imported, in a worker, only when it has changed."""
+"""Finding every method. A file is imported, in a worker, only when it or what it reads has changed."""
 
 import importlib.util
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ from typing import Any
 
 from clbench.discovery.code import BUILT_IN_FOLDERS, MethodFile, short_path
 from clbench.discovery.groups import EXTRA_METHODS, expand_names, in_table_order
+from clbench.discovery.inputs import changed_under
 from clbench.discovery.method import Method
 from clbench.support.errors import InputError, unknown
 from clbench.support.files import (
@@ -122,15 +123,14 @@ def _description(
     path = cache_file("methods", [str(source), contents])
     found = read_cached(path, read_checked)
     # A broken file may have been mended from outside, by installing what it imports.
-    if found is None or ("problem" in found and retry_broken) or _has_changed(found.get("files", {})):
+    if (
+        found is None
+        or ("problem" in found and retry_broken)
+        or changed_under(found.get("inputs", {}), source.root)
+    ):
         found = describe(source)
         write_checked(path, found)
     return dict(found)
-
-
-def _has_changed(hashes: dict[str, str]) -> bool:
-    """Helpers on a changed sys.path are known only from the last import."""
-    return any(not Path(path).is_file() or file_hash(Path(path)) != then for path, then in hashes.items())
 
 
 def _folder_sources(folders: Sequence[Path]) -> list[MethodFile]:

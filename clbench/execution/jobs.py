@@ -1,13 +1,14 @@
 """What the sweep hands a worker, and what it gets back."""
 
-import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from clbench.discovery.inputs import changed_inputs
 from clbench.discovery.method import Method
 from clbench.models.inputs import ClassGroups, TaskInputs
-from clbench.records.record import RunSpec
+from clbench.records.record import RunSpec, read_record
 from clbench.records.settings import Settings
 from clbench.records.store import RunFiles
 
@@ -106,10 +107,14 @@ class RunStatus:
     message: str = ""
 
 
+def set_aside_if_outdated(job: RunJob) -> None:
+    """Its record may be of the same run on other inputs. The caller must have claimed the run."""
+    with suppress(FileNotFoundError):
+        if changed_inputs((record := read_record(job.files.record)).inputs, job.method):
+            job.files.set_aside(record)
+
+
 def after_crash(job: RunJob, crash: str) -> RunStatus:
-    if "SIGTERM" in crash:
-        # If the whole sweep is being stopped, its own signal arrives now, and the run has not failed.
-        time.sleep(0.5)
     if job.files.record.exists():
         return RunStatus("trained")
     hint = "; the system does that when memory runs out, so try fewer --jobs" if "SIGKILL" in crash else ""

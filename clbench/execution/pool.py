@@ -15,6 +15,7 @@ from multiprocessing import Pipe
 from typing import Any, Literal, Self
 
 from clbench.execution.isolation import CAN_FORK, Crash, ending
+from clbench.support.console import STALLED_SECONDS, warn
 from clbench.support.errors import SweepError
 
 TUNED_ENVIRONMENT = {
@@ -31,6 +32,11 @@ TUNED_ENVIRONMENT = {
     # Huge pages for the heap, where the kernel gives them on request.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
+
+
+def environment_for(devices: Sequence[str]) -> dict[str, str]:
+    """Adam's step asks for the GPU's stream, and so would start CUDA in a worker that never uses it."""
+    return TUNED_ENVIRONMENT | ({"CUDA_VISIBLE_DEVICES": ""} if list(devices) == ["cpu"] else {})
 
 
 Place = Literal["server", "fork", "new process"]
@@ -97,7 +103,7 @@ class _Server:
 class Pool:
     def __init__(self, size: int = 1, environment: Mapping[str, str] = TUNED_ENVIRONMENT) -> None:
         """`size` is the number of calls at a time."""
-        self.size, self._environment = size, environment
+        self.size, self.environment = size, environment
         self._server: _Server | None = None
         self._tickets = itertools.count()
         self.busy: set[int] = set()
@@ -106,6 +112,9 @@ class Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._server:
             self._server.stop()
         self._server, self.busy = None, set()
@@ -117,8 +126,8 @@ class Pool:
     def submit(self, call: Call) -> int:
         """Gives the ticket that the reply will have."""
         if self._server and not self.busy and self._server.process.poll() is not None:
-            self.__exit__()
-        self._server = self._server or _Server(self._environment)
+            self.close()
+        self._server = self._server or _Server(self.environment)
         self.busy.add(ticket := next(self._tickets))
         # A server that has just died is noticed by `wait`.
         with suppress(ConnectionError):
@@ -142,10 +151,14 @@ class Pool:
         self._server, self.busy = None, set()
         return [Reply(ticket, crash=crash) for ticket in lost]
 
-    def call(self, call: Call) -> Reply:
+    def call(self, call: Call, title: str = "") -> Reply:
+        """A call with a title is named if it takes long."""
         self.submit(call)
+        started = time.monotonic()
         while not (replies := self.wait()):
-            pass
+            if title and time.monotonic() - started >= STALLED_SECONDS:
+                warn(f"{title} has taken {STALLED_SECONDS:.0f} seconds, and goes on")
+                title = ""
         return replies[0]
 
     def ask(self, target: Callable[..., Any], *arguments: Any) -> Any:

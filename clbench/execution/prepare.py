@@ -15,6 +15,7 @@ from clbench.models.inputs import (
     TaskInputs,
     is_built,
 )
+from clbench.models.sentence_models import tokens_read
 from clbench.planning.experiment import Experiment
 from clbench.planning.grid import show
 from clbench.planning.warnings import labels_by_task, odd_settings
@@ -68,6 +69,7 @@ def prepare_jobs(
             for order in {run.order for run in group}
         }
         folder = experiment.encoders.fetch(settings[key].encoder).folder
+        pooling = experiment.encoders.pooling(settings[key])
         feature_flops = _feature_flops(experiment, pool, settings[key], samples[key])
         for run in group:
             method = methods[run.config.method]
@@ -88,7 +90,7 @@ def prepare_jobs(
                     method,
                     tasks,
                     folder,
-                    experiment.encoders.pooling(settings[key]),
+                    pooling,
                     experiment.store.files(spec.identity),
                     tensorboard=tensorboard,
                     feature_flops=feature_flops,
@@ -108,32 +110,33 @@ def build_inputs(
     experiment: Experiment, pool: Pool, settings: Settings, sample: list[TaskTexts]
 ) -> tuple[TaskInputs, ...]:
     weights, devices = experiment.encoders.fetch(settings.encoder), experiment.devices
-    longest = experiment.encoders.traits(settings.encoder).most_tokens
-    if longest and settings.max_tokens > longest:
+    longest, kept = (
+        experiment.encoders.traits(settings.encoder).most_tokens,
+        tokens_read(weights.folder, settings.max_tokens),
+    )
+    if longest and kept > longest:
         raise InputError(f"{settings.encoder} reads at most {longest} tokens; use --set max_tokens={longest}")
     pooling = experiment.encoders.pooling(settings)
     tokenizer, device_type = Tokenizer(pool, weights), devices[0].partition(":")[0]
     for task in sample:
-        if (share := tokenizer.unknown_share(task.train.texts[:BLOCK_ROWS])) > _MOST_UNKNOWN:
+        if (share := tokenizer.unknown_share(task.train.texts[:BLOCK_ROWS], kept)) > _MOST_UNKNOWN:
             warn(
                 f"{settings.encoder} does not know {share:.0%} of the tokens in a sample of {task.name}; "
                 "check the files' encoding, or choose an encoder for this language with --set encoder=NAME"
             )
-    form = InputFormat(
-        weights, tokenizer.behaviour, settings.max_tokens, settings.frozen, device_type, pooling
-    )
+    form = InputFormat(weights, tokenizer.behaviour, kept, settings.frozen, device_type, pooling)
     splits = [split for task in sample for split in (task.train, task.test) if split]
     blocks = {
         path: texts
         for split in splits
-        for path, texts in form.blocks(split.texts).items()
+        for path, texts in form.blocks(split.as_cached).items()
         if not is_built(path)
     }
     if blocks:
         _build(pool, form, list(blocks.items()), devices[0])
 
     def inputs(split: Texts) -> SplitInputs:
-        return SplitInputs.of(form.paths(split.texts), split.labels, _text_file(split))
+        return SplitInputs.of(form.paths(split.as_cached), split.places, split.labels, _text_file(split))
 
     return tuple(
         TaskInputs(
@@ -167,7 +170,7 @@ def _feature_flops(experiment: Experiment, pool: Pool, settings: Settings, sampl
         lambda: pool.ask(calls.imported, "models.encoders", "flops_by_length", weights.folder, pooling),
     )
     texts = [text for task in sample for text in task.train.texts]
-    moments = Tokenizer(pool, weights).length_moments(texts, settings.max_tokens)
+    moments = Tokenizer(pool, weights).length_moments(texts, tokens_read(weights.folder, settings.max_tokens))
     return float(round(sum(factor * moment for factor, moment in zip(by_length, moments, strict=True))))
 
 

@@ -3,14 +3,14 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from clbench.discovery.code import short_path
 from clbench.execution import calls
+from clbench.execution.heartbeats import Monitor
 from clbench.execution.jobs import RunJob, RunStatus, after_crash, by_training
 from clbench.execution.pool import Pool
-from clbench.support.console import say
+from clbench.support.console import Advance, say
 from clbench.support.errors import SweepError
 
 _RETRY_SECONDS = 1.0
@@ -49,12 +49,13 @@ def run_jobs(
     jobs: list[RunJob],
     pool: Pool,
     devices: list[str],
-    advance: Callable[[int], None],
+    advance: Advance,
     gpu_bytes: int | None = None,
 ) -> Summary:
     """A run that another sweep is training is waited for, and taken over if that sweep dies."""
     waiting, summary = deque(by_training(jobs)), Summary()
     running: dict[int, list[RunJob]] = {}
+    monitor = Monitor()
     postponed: deque[tuple[float, list[RunJob]]] = deque()
     share = gpu_bytes and gpu_bytes // math.ceil(min(pool.size, len(jobs)) / len(devices))
     while waiting or postponed or running:
@@ -64,7 +65,12 @@ def run_jobs(
             device = min(devices, key=[group[0].device for group in running.values()].count)
             group = [replace(job, device=device, gpu_bytes=share) for job in waiting.popleft()]
             running[pool.submit(calls.train(group))] = group
-        for reply in pool.wait(_RETRY_SECONDS / 4):
+        replies = pool.wait(_RETRY_SECONDS / 4)
+        if any("SIGTERM" in (reply.crash or "") for reply in replies):
+            # If the whole sweep is being stopped, its own signal arrives now, and the run has not failed.
+            time.sleep(0.5)
+        advance(0, monitor.lines(running))
+        for reply in replies:
             group, again, busy = running.pop(reply.ticket), [], []
             statuses = [after_crash(job, reply.crash) for job in group] if reply.crash else reply.unwrap()
             for job, status in zip(group, statuses, strict=True):

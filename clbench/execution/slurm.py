@@ -4,16 +4,17 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from clbench.discovery.code import BUILT_IN_FOLDERS, MethodFile, short_path
+from clbench.discovery.code import BUILT_IN_FOLDERS, MethodFile, code_hash, short_path
 from clbench.discovery.method import Method
 from clbench.execution.devices import examine_devices, warn_of_emulation
-from clbench.execution.jobs import RunJob, by_training
-from clbench.execution.pool import Pool
+from clbench.execution.jobs import RunJob, by_training, set_aside_if_outdated
+from clbench.execution.pool import Pool, environment_for
 from clbench.execution.scheduler import Summary, run_jobs
 from clbench.support.console import progress, say
 from clbench.support.errors import InputError, SweepError
@@ -51,14 +52,17 @@ class Slurm:
 
     def run(self, jobs: list[RunJob], folder: Path, workers: int) -> Summary:
         """The jobs' inputs and weights must be cached already, on a file system that the nodes share."""
-        carried = {job.method.name: job.method for job in jobs}
-        carried = {
-            name: _carry(method, folder.absolute() / "slurm" / "methods") for name, method in carried.items()
+        methods = {job.method.name: job.method for job in jobs}
+        copies = {
+            name: _copy(method, folder.absolute() / "slurm" / "methods") for name, method in methods.items()
         }
-        jobs = [replace(job, method=carried[job.method.name]) for job in jobs]
         for job in jobs:
             job.files.failure.unlink(missing_ok=True)
-        arrays = self._submit(list(self._packs(jobs, workers)), folder.absolute() / "slurm", workers)
+        for job in [job for job in jobs if job.files.record.exists()]:
+            with job.files.claim() as is_ours:
+                if is_ours:
+                    set_aside_if_outdated(job)
+        arrays = self._submit(list(self._packs(jobs, workers, copies)), folder.absolute() / "slurm", workers)
         say(f"Submitted {len(jobs)} run(s) as Slurm job {', '.join(arrays)}; `clbench status` follows them")
         if not self.wait:
             return Summary(submitted=len(jobs))
@@ -80,19 +84,19 @@ class Slurm:
                 )
         return summary
 
-    def _packs(self, jobs: list[RunJob], workers: int) -> Iterator["Pack"]:
+    def _packs(self, jobs: list[RunJob], workers: int, copies: dict[str, Method]) -> Iterator["Pack"]:
         # A job takes seconds to start, which is longer than a run on cached features.
         size = self.runs_per_job or workers * (60 if jobs[0].settings.frozen else 2)
         ordered = [job for group in by_training(jobs) for job in group]
         devices = [f"cuda:{index}" for index in range(self.gpus)] or ["cpu"]
         for start in range(0, len(ordered), size):
-            yield Pack(ordered[start : start + size], max(workers, self.gpus), devices, self.minutes)
+            yield Pack(ordered[start : start + size], max(workers, self.gpus), devices, self.minutes, copies)
 
     def _submit(self, packs: list["Pack"], folder: Path, workers: int) -> list[str]:
         import submitit
 
         executor = submitit.SlurmExecutor(folder, max_num_timeout=_REQUEUES_AT_TIME_LIMIT)
-        threads = max(job.settings.threads for pack in packs for job in pack.jobs)
+        cores = packs[0].workers * max(job.settings.threads for pack in packs for job in pack.jobs)
         parameters: dict[str, Any] = {
             "job_name": "clbench",
             "partition": self.partition,
@@ -100,7 +104,9 @@ class Slurm:
             "time": self.minutes,
             "gpus_per_node": self.gpus or None,
             "mem": self.memory_gb and f"{self.memory_gb}G",
-            "cpus_per_task": packs[0].workers * threads,
+            "cpus_per_task": cores,
+            # From 22.05 to 23.11, srun does not inherit it.
+            "srun_args": [f"--cpus-per-task={cores}"],
             "array_parallelism": self.concurrency,
             "signal_delay_s": _signal_delay(self.minutes),
             "additional_parameters": {"requeue": True},
@@ -125,20 +131,34 @@ class Pack:
     workers: int
     devices: list[str]
     minutes: int
+    # By name, for a method that the node cannot see, or that has been edited since.
+    copies: dict[str, Method]
     # Of this attempt: when it began, and the runs that have had all of its time.
     started: float = 0.0
     first: list[RunJob] = field(default_factory=list)
 
     def __call__(self) -> None:
-        # submitit ignores SIGTERM. Ending at once frees the runs' locks for the job that takes over.
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        jobs = _unfinished(self.jobs)
+        terminations: list[bool] = []
+        signal.signal(signal.SIGTERM, lambda *_: terminations.append(True))
+        methods = {job.method.name: job.method for job in self.jobs}
+        moved = {name: self.copies[name] for name, method in methods.items() if not _is_in_place(method)}
+        jobs = [replace(job, method=moved.get(job.method.name, job.method)) for job in _unfinished(self.jobs)]
         self.started = time.time()
         self.first = [job for group in by_training(jobs)[: self.workers] for job in group]
-        with Pool(self.workers) as pool, progress("Training (runs)", len(jobs)) as advance:
+        pool = Pool(self.workers, environment_for(self.devices))
+        with pool, progress("Training (runs)", len(jobs)) as advance:
+
+            def advance_unless_terminated(amount: int, under_way: Sequence[str] | None = None) -> None:
+                # The workers end at once, which frees their runs. This process must live on, because
+                # pre-emption sends submitit's signal to requeue after SIGTERM. Slurm kills it otherwise.
+                while terminations:
+                    pool.close()
+                    time.sleep(1)
+                advance(amount, under_way)
+
             warn_of_emulation(self.devices, (job.settings for job in jobs))
             gpu_bytes = examine_devices(pool, self.devices) if jobs else None
-            run_jobs(jobs, pool, self.devices, advance, gpu_bytes).raise_on_failure()
+            run_jobs(jobs, pool, self.devices, advance_unless_terminated, gpu_bytes).raise_on_failure()
 
     def checkpoint(self) -> Any:
         """submitit calls this to requeue the job when it is pre-empted or nears its time limit."""
@@ -170,10 +190,16 @@ def _signal_delay(minutes: int) -> int:
     return min(90, 15 * minutes)
 
 
-def _carry(method: Method, folder: Path) -> Method:
-    """Copies a method beside the results: nodes may not see its folder, and it may be edited meanwhile."""
+def _is_in_place(method: Method) -> bool:
+    with suppress(OSError, SyntaxError):
+        return code_hash(method.source.read()) == method.code
+    return False
+
+
+def _copy(method: Method, folder: Path) -> Method:
+    """The method's code, beside the results."""
     source = method.source
-    if source.entry_point or source.added_roots or source.root == BUILT_IN_FOLDERS["clbench.baselines"]:
+    if source.entry_point or source.root == BUILT_IN_FOLDERS["clbench.baselines"]:
         return method
     root = folder / method.code
     for path in source.read():

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from clbench.discovery.code import MethodFile
+from clbench.discovery.code import MethodFile, short_path
 from clbench.discovery.finding import Describer
 from clbench.execution import calls
 from clbench.execution.devices import default_jobs, examine_devices, warn_of_emulation
 from clbench.execution.jobs import RunJob
-from clbench.execution.pool import Pool
+from clbench.execution.pool import Pool, environment_for
 from clbench.execution.prepare import prepare_jobs
 from clbench.execution.scheduler import Summary, run_jobs
 from clbench.execution.slurm import Slurm
@@ -53,10 +53,16 @@ class Sweep:
         experiment = self.experiment
         distinct = {experiment.identity(run).run_id: run for run in runs}
         missing = experiment.missing(distinct.values())
+        for line in _changes(experiment, missing):
+            say(line)
         jobs = self.prepare(missing) if missing else []
         experiment.save_manifest()
         summary = self._run(jobs) if jobs else Summary()
         experiment.reload()
+        for line in (
+            [] if summary.submitted or summary.failures else _changes(experiment, experiment.missing(missing))
+        ):
+            warn(f"new runs are outdated already, and are left out. {line}")
         _tidy(experiment)
         _repeat_warnings(experiment.finished(runs))
         summary.found += len(distinct) - len(missing)
@@ -100,6 +106,7 @@ def open_sweep(
         experiment = Experiment(
             request, trains, describer(pool), partial(pool.ask, calls.imported, "models.encoders", "examine")
         )
+        pool.environment = environment_for(experiment.devices)
         if announce:
             experiment.announce()
         yield Sweep(experiment, pool, execution)
@@ -107,12 +114,20 @@ def open_sweep(
 
 def describer(pool: Pool) -> Describer:
     def describe(source: MethodFile) -> dict[str, Any]:
-        reply = pool.call(calls.describe(source))
+        reply = pool.call(calls.describe(source), f"importing {short_path(source.path)}")
         if reply.crash is None:
             return dict(reply.unwrap())
         return {"problem": [str(source.path), 1, f"importing it ended the process ({reply.crash})"]}
 
     return describe
+
+
+def _changes(experiment: Experiment, runs: list[Planned]) -> list[str]:
+    ids = {experiment.identity(run).run_id for run in runs}
+    latest = {
+        record.run_id: record for record in experiment.records if record.outcome and record.run_id in ids
+    }
+    return experiment.explain_changes(latest.values())
 
 
 def _repeat_warnings(records: list[Record]) -> None:
@@ -136,5 +151,5 @@ def _tidy(experiment: Experiment) -> None:
     folder = experiment.store.folder
     left = {path.stem for name in ("locks", "checkpoints", "logs") for path in (folder / name).glob("*")}
     for record in experiment.records if left else ():
-        if record.outcome and (files := experiment.store.files(record.identity)).stem in left:
+        if (files := experiment.store.files(record.identity)).stem in left and files.record.exists():
             files.tidy()

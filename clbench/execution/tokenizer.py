@@ -17,16 +17,16 @@ class Tokenizer:
     @cached_property
     def behaviour(self) -> str:
         versions = [metadata.version(name) for name in ("transformers", "tokenizers")]
-        return str(self._ask(versions, "behaviour"))
+        return str(self._ask(versions, "checked_behaviour"))
 
-    def count_tokens(self, texts: list[str]) -> list[int]:
-        return list(self._ask(self.behaviour, "count_tokens", texts))
+    def count_tokens(self, texts: list[str], most: int) -> list[int]:
+        return list(self._ask(self.behaviour, "count_tokens", texts, most))
 
     def length_moments(self, texts: list[str], max_tokens: int) -> list[float]:
         return list(self._ask(self.behaviour, "length_moments", texts, max_tokens))
 
-    def unknown_share(self, texts: list[str]) -> float:
-        return float(self._ask(self.behaviour, "unknown_share", texts))
+    def unknown_share(self, texts: list[str], max_tokens: int) -> float:
+        return float(self._ask(self.behaviour, "unknown_share", texts, max_tokens))
 
     def _ask(self, depends_on: Any, question: str, *arguments: Any) -> Any:
         def answer() -> Any:

@@ -3,13 +3,17 @@
 import re
 import traceback
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from clbench.discovery.loading import load_method, unhashed_helpers
-from clbench.execution.jobs import RunJob, RunStatus
+from clbench.discovery.inputs import changed_inputs
+from clbench.discovery.loading import load_method
+from clbench.discovery.observing import Observer
+from clbench.execution.heartbeats import Heartbeat
+from clbench.execution.jobs import RunJob, RunStatus, set_aside_if_outdated
 from clbench.records.record import Record
 from clbench.support.console import say, warn
 from clbench.support.machine import describe_environment, peak_memory_mb, reset_peak_memory
@@ -29,7 +33,9 @@ def train(jobs: list[RunJob]) -> list[RunStatus]:
         for job in jobs:
             if not locks.enter_context(job.files.claim()):
                 statuses[job.run_id] = RunStatus("busy")
-            elif job.files.record.exists():
+                continue
+            set_aside_if_outdated(job)
+            if job.files.record.exists():
                 statuses[job.run_id] = RunStatus("found")
         ours = [job for job in jobs if job.run_id not in statuses]
         status = _train(ours) if ours else RunStatus("found")
@@ -39,21 +45,32 @@ def train(jobs: list[RunJob]) -> list[RunStatus]:
 def _train(jobs: list[RunJob]) -> RunStatus:
     first = max(jobs, key=lambda job: job.files.checkpoint.exists())
     reset_peak_memory()
-    checkpoint = Checkpoint(first.files.checkpoint, first.spec.title)
+    heartbeat, observer = Heartbeat(first.files.heartbeat), Observer(first.method.source)
+    checkpoint = Checkpoint(first.files.checkpoint, first.spec.title, observer.inputs)
     try:
-        run = start_run(first, checkpoint)
-        if state := checkpoint.load(first.device):
-            run.load_state_dict(state)
-            say(f"{first.spec.title} resumes from its checkpoint")
-        run.advance()
+        with observer.observing():
+            run = start_run(first, checkpoint)
+            run.report = heartbeat
+            if state := checkpoint.load(first.device):
+                if changed := changed_inputs(state["inputs"], first.method):
+                    raise NotResumable(f"{changed[0]} has changed")
+                observer.earlier = state["inputs"]
+                run.load_state_dict(state)
+                say(f"{first.spec.title} resumes from its checkpoint")
+            run.advance()
     except NotResumable as reason:
         say(f"{first.spec.title} restarts from the beginning: {reason}")
         first.files.checkpoint.unlink()
         return RunStatus("restart")
     except (Exception, SystemExit) as error:
-        return _failure(jobs, error)
-    _store(jobs, run)
+        return _failure(_with_inputs(jobs, observer), error)
+    _store(_with_inputs(jobs, observer), run)
     return RunStatus("trained")
+
+
+def _with_inputs(jobs: list[RunJob], observer: Observer) -> list[RunJob]:
+    inputs = observer.inputs()
+    return [replace(job, spec=job.spec.model_copy(update={"inputs": inputs})) for job in jobs]
 
 
 def start_run(job: RunJob, checkpoint: Checkpoint | None = None, kind: type[Run] = Run) -> Run:
@@ -82,7 +99,6 @@ def _store(jobs: list[RunJob], run: Run) -> None:
     for job in jobs:
         outcome = run.outcome(job.groups if job.is_trained_once else None)
         outcome.peak_memory_mb = peak_memory_mb()
-        outcome.warnings = [*outcome.warnings, *unhashed_helpers(job.method.source)]
         job.files.finish(Record.of(job.spec, outcome, describe_environment(job.device)))
 
 

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from safetensors import SafetensorError
 
+from clbench.models.dense_layers import dense_layers
 from clbench.models.flops import flops_so_far
 from clbench.models.generic import GenericEncoder
 from clbench.models.packed.encoder import PackedEncoder, can_pack
@@ -26,7 +28,14 @@ _WITH_AN_ENCODER = ("t5", "mt5", "umt5")
 
 def load_transformer(folder: Path) -> Any:
     """The pretrained model with all dropout set to zero, since Avalanche calls `train()` on it."""
-    config = transformers.AutoConfig.from_pretrained(folder)
+    try:
+        return _load_transformer(folder)
+    except (ValueError, OSError, RuntimeError, SafetensorError) as error:
+        raise InputError(f"the encoder cannot be loaded: {' '.join(str(error).split())[:300]}") from error
+
+
+def _load_transformer(folder: Path) -> Any:
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     loader: Any = transformers.AutoModel
     if getattr(config, "is_encoder_decoder", False) or config.model_type in _WITH_AN_ENCODER:
         if config.model_type not in _WITH_AN_ENCODER:
@@ -52,7 +61,7 @@ def load_transformer(folder: Path) -> Any:
 def load_encoder(folder: Path, pooling: str) -> GenericEncoder:
     """Loaded once a process: copy it before training it."""
     model = load_transformer(folder)
-    return (PackedEncoder if can_pack(model.config) else GenericEncoder)(model, pooling)
+    return (PackedEncoder if can_pack(model.config) else GenericEncoder)(model, pooling, dense_layers(folder))
 
 
 def examine(folder: Path) -> Traits:
@@ -70,7 +79,11 @@ def examine(folder: Path) -> Traits:
 
 def flops_by_length(folder: Path, pooling: str) -> list[float]:
     """What the encoder's pass over one text costs, as a quadratic in its tokens, the highest power first."""
-    encoder, lengths, counts = GenericEncoder(load_transformer(folder), pooling), [4, 8, 12], []
+    encoder, lengths, counts = (
+        GenericEncoder(load_transformer(folder), pooling, dense_layers(folder)),
+        [4, 8, 12],
+        [],
+    )
     for length in lengths:
         before = flops_so_far()
         with torch.no_grad():

@@ -20,7 +20,8 @@ _CPU_CHUNK_TOKENS = 512
 class GenericEncoder(nn.Module):
     """Maps rows of token ids to one vector each. "auto" pools by the pooler, or else the first token."""
 
-    def __init__(self, transformer: Any, pooling: str) -> None:
+    def __init__(self, transformer: Any, pooling: str, dense: nn.Sequential | None = None) -> None:
+        """`dense` is applied to the pooled vectors."""
         super().__init__()
         if pooling == "pooler" and getattr(transformer, "pooler", None) is None:
             raise InputError("this encoder has no pretrained pooler; use --set pooling=first, last or mean")
@@ -29,11 +30,20 @@ class GenericEncoder(nn.Module):
         self.transformer = transformer
         self.pooling = pooling
         self.limits = Limits.default(torch.device("cpu"))
-        self.width: int = transformer.config.hidden_size
-        self._bytes_per_token = 4 * 20 * self.width * transformer.config.num_hidden_layers
+        self.dense = dense
+        self._token_width: int = transformer.config.hidden_size
+        self.width: int = [
+            self._token_width,
+            *(one.out_features for one in dense or () if isinstance(one, nn.Linear)),
+        ][-1]
+        self._bytes_per_token = 4 * 20 * self._token_width * transformer.config.num_hidden_layers
         self._blueprint = Blueprint(transformer)
 
     def forward(self, rows: Tensor) -> Tensor:
+        pooled = self._pooled(rows)
+        return pooled if self.dense is None else self.dense(pooled)
+
+    def _pooled(self, rows: Tensor) -> Tensor:
         # Gathered now: a chunk that is recomputed later must not see other weights than this pass did.
         weights = dict(self.transformer.named_parameters())
         device = next(iter(weights.values())).device

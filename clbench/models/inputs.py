@@ -19,7 +19,7 @@ from clbench.support.files import atomic, cache_dir, digest, read_cached
 BLOCK_ROWS = 250
 _CHUNK_TOKENS = 1024
 # Raise this when a block's values change.
-INPUTS_VERSION = 1
+INPUTS_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,18 @@ class InputFormat:
 @dataclass(frozen=True)
 class SplitInputs:
     blocks: tuple[Path, ...]
-    # Classes as 32-bit integers.
+    # As 32-bit integers: each example's place in the blocks, and its class.
+    places: bytes
     labels: bytes
     text_file: Path
 
     @classmethod
-    def of(cls, blocks: list[Path], labels: NDArray[np.int64], text_file: Path) -> Self:
-        return cls(tuple(blocks), labels.astype(np.int32).tobytes(), text_file)
+    def of(
+        cls, blocks: list[Path], places: NDArray[np.int64], labels: NDArray[np.int64], text_file: Path
+    ) -> Self:
+        return cls(
+            tuple(blocks), places.astype(np.int32).tobytes(), labels.astype(np.int32).tobytes(), text_file
+        )
 
 
 @dataclass(frozen=True)

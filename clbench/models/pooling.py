@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from clbench.models.weights import Weights, pooling_file
+from clbench.models.sentence_models import sentence_model
+from clbench.models.weights import Weights, read_description
 from clbench.records.settings import Settings
 from clbench.support.errors import InputError
 from clbench.support.files import cached_json, read_json
@@ -52,9 +53,9 @@ def resolve_pooling(settings: Settings, weights: Weights, examine: Examiner) -> 
 
 def _prescribed(encoder: str, folder: Path) -> str | None:
     """By a sentence-transformers model's own configuration."""
-    if not (path := pooling_file(folder)):
+    if not (path := sentence_model(folder).pooling):
         return None
-    config = read_json(path)
+    config = read_description(path / "config.json")
     flags = [key.removeprefix("pooling_mode_") for key, on in config.items() if "_mode_" in key and on]
     mode = config.get("pooling_mode") or "+".join(flags)
     if str(mode) not in _MODES:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from clbench.discovery.groups import in_table_order
+from clbench.discovery.inputs import changed_inputs
 from clbench.planning.experiment import Experiment
 from clbench.records.record import MethodFacts, Record
 from clbench.records.settings import ENGINE_VERSION
@@ -23,12 +24,10 @@ class Current:
     engine: int | None
 
     def __contains__(self, record: Record) -> bool:
-        run = record.identity
+        run, method = record.identity, self.methods[record.method.name]
+        is_same_code = (run.code, run.engine) == (method.code, self.engine)
         return (
-            (
-                self.engine is None
-                or (run.code, run.engine) == (self.methods[run.config.method].code, self.engine)
-            )
+            (self.engine is None or (is_same_code and not changed_inputs(record.inputs, method)))
             and run.data == self.data.get(run.split)
             and run.encoder == self.encoder(str(run.config.settings["encoder"]))
             and self.orders[run.order - 1 : run.order] == [run.tasks]
@@ -41,13 +40,16 @@ def with_recorded(found: Mapping[str, MethodFacts], records: list[Record]) -> di
 
 
 def one_version_a_row(records: list[Record]) -> list[Record]:
-    """Of each row's records, oldest first, those on the code, data, encoder and engine of its newest."""
-
-    def row(record: Record) -> tuple[str, str]:
-        return record.identity.config.key, record.identity.split
-
-    newest = {row(record): record.identity.version for record in records}
-    return [record for record in records if record.identity.version == newest[row(record)]]
+    """Of each row's records, oldest first, those with its newest's code, inputs, data, encoder and engine."""
+    rows: dict[tuple[str, str], tuple[str, dict[str, str]]] = {}
+    kept = []
+    for record in reversed(records):
+        run = record.identity
+        version, inputs = rows.setdefault((run.config.key, run.split), (run.version, {}))
+        if run.version == version and record.agrees_with(inputs):
+            inputs.update(record.inputs)
+            kept.append(record)
+    return kept[::-1]
 
 
 def last_outdated(records: list[Record], found: Mapping[str, MethodFacts]) -> list[Record]:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from clbench.models.pooling import Examiner, Traits, resolve_pooling, traits_of
-from clbench.models.weights import Weights, fetch_pooling_file, fetch_weights, find_weights, public_name
-from clbench.records.settings import PROFILES, Settings
+from clbench.models.weights import Weights, fetch_weights, find_weights, public_name
+from clbench.records.settings import Settings
 from clbench.support.errors import InputError
 
 
@@ -19,11 +19,12 @@ class Encoders:
         self.names = list(self._places)
         self._downloads, self._examine = downloads, examine
         self._found: dict[str, Weights | None] = {}
-        self._pooling: dict[tuple[str, bool, str], str] = {}
+        self._fetched: dict[str, Weights] = {}
 
     def fetch(self, name: str) -> Weights:
-        weights = self._found[name] = self._found.get(name) or fetch_weights(self._places.get(name, name))
-        return weights
+        if name not in self._fetched:
+            self._found[name] = self._fetched[name] = fetch_weights(self._places.get(name, name))
+        return self._fetched[name]
 
     def find(self, name: str) -> Weights | None:
         """None where they are not here, and nothing may be downloaded."""
@@ -35,11 +36,4 @@ class Encoders:
         return traits_of(self.fetch(name), self._examine)
 
     def pooling(self, settings: Settings) -> str:
-        name, _, given = key = settings.encoder, settings.frozen, settings.pooling
-        if key not in self._pooling:
-            weights = self.fetch(name)
-            in_a_profile = any((one["encoder"], one["frozen"]) == key[:2] for one in PROFILES.values())
-            if given == "auto" and self._downloads and not in_a_profile:
-                fetch_pooling_file(self._places.get(name, name), weights)
-            self._pooling[key] = resolve_pooling(settings, weights, self._examine)
-        return self._pooling[key]
+        return resolve_pooling(settings, self.fetch(settings.encoder), self._examine)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from textwrap import shorten
 
 from clbench.data.corpus import Corpus
 from clbench.data.spec import benchmark_path, load_benchmark
 from clbench.discovery.finding import Catalog, Describer, discover
+from clbench.discovery.inputs import changed_inputs
 from clbench.discovery.method import Method
 from clbench.models.pooling import Examiner
 from clbench.models.weights import public_name
@@ -121,6 +122,26 @@ class Experiment:
 
     def reload(self) -> None:
         vars(self).pop("records", None)
+        vars(self).pop("unchanged", None)
+
+    @cached_property
+    def unchanged(self) -> list[Record]:
+        """The records whose methods would read today what they read then."""
+        return [record for record in self.records if not self._changed_inputs(record)]
+
+    def _changed_inputs(self, record: Record) -> list[str]:
+        return changed_inputs(record.inputs, self.catalog.methods.get(record.method.name))
+
+    def explain_changes(self, records: Iterable[Record]) -> list[str]:
+        """For each method, what it has read that is different now."""
+        by_method: dict[str, dict[str, None]] = {}
+        for record in records:
+            for name in self._changed_inputs(record):
+                by_method.setdefault(record.method.name, {})[name] = None
+        return [
+            f"Changed since {method} was trained: {shorten(', '.join(names), 300)}."
+            for method, names in by_method.items()
+        ]
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -201,7 +222,7 @@ class Experiment:
 
     def missing(self, runs: Iterable[Planned]) -> list[Planned]:
         """Each run that has no finished, current record, once."""
-        finished = {record.run_id for record in self.records if record.outcome}
+        finished = {record.run_id for record in self.unchanged if record.outcome}
         return [
             run
             for run_id, run in {self.identity(run).run_id: run for run in runs}.items()
@@ -209,15 +230,13 @@ class Experiment:
         ]
 
     def finished(self, runs: Iterable[Planned]) -> list[Record]:
-        records = {record.run_id: record for record in self.records if record.outcome}
+        records = {record.run_id: record for record in self.unchanged if record.outcome}
         return [record for run in runs if (record := records.get(self.identity(run).run_id))]
 
     def save_manifest(self) -> None:
-        update: dict[str, Any] = {
-            "defaults": self.defaults,
-            "full_size": self.full_size,
-            "data": self.manifest.data | {self.split: self.data},
-            "encoders": self.manifest.encoders
-            | {name: self.encoder_fingerprint(name) for name in self.encoders.names},
-        }
-        self.store.save_manifest(self.manifest.model_copy(update=update))
+        self.store.update_manifest(
+            defaults=self.defaults,
+            full_size=self.full_size,
+            data={self.split: self.data},
+            encoders={name: self.encoder_fingerprint(name) for name in self.encoders.names},
+        )

@@ -54,6 +54,8 @@ class Trials:
         if not (trials := self.scored()) or not (best := best_trial(trials)):
             return None
         tuned_on = conditions(self.experiment, self.method, self.orders, self.seeds)
+        records = [record for config in self.configs() for record in self._records(config)]
+        tuned_on.inputs = {name: value for record in records for name, value in record.inputs.items()}
         further = self._further_trials()
         return Search(winner=best.settings, trials=trials, further_trials=further, tuned_on=tuned_on)
 
@@ -72,7 +74,7 @@ class Trials:
 
     def _records(self, config: Config) -> list[Record]:
         wanted = {self.experiment.identity(run).run_id for run in self._runs(config)}
-        return [record for record in self.experiment.records if record.run_id in wanted]
+        return [record for record in self.experiment.unchanged if record.run_id in wanted]
 
     def _has_diverged(self, config: Config) -> bool:
         return any(record.error in _DIVERGENCE for record in self._records(config))

@@ -1,6 +1,7 @@
 """The run record: one small JSON file a run. docs/records.md describes the format."""
 
 import json
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -78,6 +79,12 @@ class RunSpec(BaseModel):
     tuned: bool = added_later(False)
     # By task, or for a class split's pool: the share of the scored texts that are also trained on.
     overlap: dict[str, float] = added_later({})
+    # Known once it has run: a hash of each file, module and variable that the method read besides its code.
+    inputs: dict[str, str] = added_later({})
+
+    def agrees_with(self, inputs: Mapping[str, str]) -> bool:
+        """Whether whatever both have read was the same."""
+        return all(inputs.get(name, value) == value for name, value in self.inputs.items())
 
     @property
     def title(self) -> str:

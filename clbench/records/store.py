@@ -1,11 +1,13 @@
 """A results folder: <results>/<benchmark>/<profile>/ with runs/, logs/, locks/ and checkpoints/."""
 
+import itertools
 import lzma
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
@@ -16,7 +18,7 @@ from clbench.records.record import DataFacts, Record, RunSpec, parse_record, rea
 from clbench.records.settings import StoredSettings
 from clbench.support.console import warn
 from clbench.support.errors import InputError
-from clbench.support.files import atomic, remove_partial, safe_name, write_text
+from clbench.support.files import atomic, digest, editing, remove_partial, safe_name, write_text
 
 DEFAULT_RESULTS = Path("results/local")
 PUBLISHED_MARKER = "PUBLISHED"
@@ -75,6 +77,10 @@ class RunFiles:
         return self.folder / "tensorboard" / self.stem
 
     @property
+    def heartbeat(self) -> Path:
+        return self.folder / "locks" / f"{self.stem}.txt"
+
+    @property
     def _lock(self) -> Path:
         return self.folder / "locks" / f"{self.stem}.lock"
 
@@ -90,6 +96,7 @@ class RunFiles:
         try:
             yield True
         finally:
+            self.heartbeat.unlink(missing_ok=True)
             lock.release()
             if self.record.exists():
                 self.tidy()
@@ -107,6 +114,10 @@ class RunFiles:
         remove_partial(self.record)
         write_text(self.record, record.to_json())
 
+    def set_aside(self, record: Record) -> None:
+        """Frees its name for the same run on other inputs. It counts again if its own come back."""
+        self.record.replace(self.record.with_name(f"{digest(record.inputs)}-{self.record.name}"))
+
     def fail(self, spec: RunSpec, error: str, details: str) -> None:
         write_text(self.log, f"{spec.title}\n{details}")
         write_text(self.failure, Record.of(spec, None, {}, error).to_json())
@@ -114,7 +125,7 @@ class RunFiles:
     def tidy(self) -> None:
         """Removes what a finished run no longer needs."""
         remove_partial(self.checkpoint)
-        for path in (self.checkpoint, self.failure, self.log, self._lock):
+        for path in (self.checkpoint, self.failure, self.log, self.heartbeat, self._lock):
             path.unlink(missing_ok=True)
 
 
@@ -136,7 +147,7 @@ class Store:
         return RunFiles(self.folder.absolute(), stem)
 
     def load(self, set_aside_damaged: bool = False) -> list[Record]:
-        """Each run once, oldest first. A finished record hides a failure of the same run."""
+        """Each run once for the same inputs, oldest first. A finished record hides its run's failure."""
         records = self._packed()
         for path in sorted((self.folder / "runs").glob("[!.]*.json")):
             try:
@@ -151,10 +162,12 @@ class Store:
                 if set_aside_damaged:
                     with suppress(FileNotFoundError):
                         path.replace(path.with_suffix(".damaged"))
-        records.sort(key=lambda record: (record.outcome is not None, record.created))
-        return sorted(
-            {record.run_id: record for record in records}.values(), key=lambda record: record.created
-        )
+        kept: dict[str, list[Record]] = {}
+        for record in sorted(records, key=lambda one: (one.outcome is not None, one.created), reverse=True):
+            same_run = kept.setdefault(record.run_id, [])
+            if not any(record.agrees_with(other.inputs) for other in same_run):
+                same_run.append(record)
+        return sorted(itertools.chain(*kept.values()), key=lambda one: (one.created, one.run_id))
 
     def _packed(self) -> list[Record]:
         if not (path := self.folder / PACK).exists():
@@ -201,5 +214,13 @@ class Store:
         known = {"data": data, "encoders": encoders}
         return stored.model_copy(update={key: values | getattr(stored, key) for key, values in known.items()})
 
-    def save_manifest(self, manifest: Manifest) -> None:
-        write_text(self.folder / "manifest.json", manifest.model_dump_json(indent=1) + "\n")
+    def update_manifest(self, **changes: Any) -> None:
+        """`data` and `encoders` are added to those that the file has by now."""
+        with editing(self.folder):
+            stored = self.manifest([])
+            for key in changes.keys() & {"data", "encoders"}:
+                changes[key] = getattr(stored, key) | changes[key]
+            write_text(
+                self.folder / "manifest.json",
+                stored.model_copy(update=changes).model_dump_json(indent=1) + "\n",
+            )

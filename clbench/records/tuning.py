@@ -11,7 +11,7 @@ from clbench.records.formats import FORMAT_VERSION
 from clbench.records.settings import Value
 from clbench.records.toml_files import read_toml
 from clbench.support.errors import InputError, first_problem
-from clbench.support.files import write_text
+from clbench.support.files import editing, write_text
 
 TUNED_FILE = "tuned.toml"
 # They are budgets: more of either is always better, so a search would only reward spending.
@@ -53,6 +53,8 @@ class Conditions(_Part):
     # Those of the experiment, and what --set held fixed.
     settings: Values
     fixed: Values = {}
+    # As in a record.
+    inputs: dict[str, str] = {}
 
 
 class Search(_Part):
@@ -94,8 +96,14 @@ def stored_tuning(folder: Path) -> Tuning | None:
 
 def add_searches(folder: Path, searches: Mapping[str, Search]) -> Tuning:
     """Other methods keep theirs."""
-    kept = stored.methods if (stored := stored_tuning(folder)) else {}
-    tuning = Tuning(format=FORMAT_VERSION, methods=kept | dict(searches))
+    with editing(folder):
+        kept = stored.methods if (stored := stored_tuning(folder)) else {}
+        tuning = Tuning(format=FORMAT_VERSION, methods=kept | dict(searches))
+        write_text(folder / TUNED_FILE, _as_toml(tuning))
+    return tuning
+
+
+def _as_toml(tuning: Tuning) -> str:
     methods = {
         name: {
             "winner": _inline(search.winner),
@@ -106,8 +114,7 @@ def add_searches(folder: Path, searches: Mapping[str, Search]) -> Tuning:
         for name, search in tuning.methods.items()
     }
     heading = "# Written by `clbench tune`. Scores are validation accuracies. A trial without one diverged.\n"
-    write_text(folder / TUNED_FILE, heading + tomlkit.dumps({"format": tuning.format, "methods": methods}))
-    return tuning
+    return heading + tomlkit.dumps({"format": tuning.format, "methods": methods})
 
 
 def _one_a_line(trials: list[Trial]) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from clbench.discovery.inputs import changed_inputs
 from clbench.planning.grid import show
 from clbench.records.identity import Planned
 from clbench.records.record import SIZEABLE_OVERLAP
@@ -65,7 +66,10 @@ def _tuning(results: Results) -> str:
         "Winners edited by hand": [name for name, search in searches.items() if search.is_edited],
         "Settings given after tuning": [name for name in searches if _is_set_after_tuning(results, name)],
         "Code changed since tuning": [
-            name for name, search in searches.items() if search.tuned_on.code != results.methods[name].code
+            name
+            for name, search in searches.items()
+            if search.tuned_on.code != results.methods[name].code
+            or changed_inputs(search.tuned_on.inputs, results.methods[name])
         ],
     }
     return f" {budget_sentence(searches)}" + "".join(

@@ -97,7 +97,7 @@ def _tolerance(old: Record, new: Record) -> Tolerance:
     if _rounds_alike(old, new):
         return NARROW
     settings = old.identity.config.settings
-    if not settings["frozen"]:
+    if not settings["frozen"] and new.method.trains_encoder:
         return WIDEST if new.method.adapts_encoder else WIDE
     # Other rates, and a split's many similar classes, amplify rounding beyond the narrow tolerance.
     has_shared_rates = all(settings[rate] == PROFILES["quick"][rate] for rate in ("lr", "inner_lr"))

@@ -47,7 +47,7 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | 
 
 def _current_results(experiment: Experiment) -> Results:
     current, chosen = current_in(experiment), [method.name for method in experiment.methods]
-    records = [record for record in experiment.records if record in current]
+    records = one_version_a_row([record for record in experiment.records if record in current])
     is_narrowed, found = experiment.request.names_methods, experiment.catalog.methods
     # Those that the profile does not suit have no rows.
     left_out = set() if is_narrowed else found.keys() - chosen
@@ -100,8 +100,8 @@ def refuse_if_all_are_outdated(experiment: Experiment) -> None:
     if stored and len(_outdated_records(experiment)) == len(stored):
         raise InputError(
             f"all {len(stored):,} run(s) in {experiment.store.folder} are outdated: clbench, their code, "
-            "their data or their encoder has changed. --outdated shows them as they were, "
-            "and `clbench tables --run` trains them again."
+            "what it reads, their data or their encoder has changed. --outdated shows them as they were, "
+            + " ".join(["and `clbench tables --run` trains them again.", *experiment.explain_changes(stored)])
         )
 
 
@@ -196,6 +196,10 @@ def explain_gaps(experiment: Experiment, results: Results, planned: list[Planned
         if record.outcome and record.identity.split == "test"
     }:
         say(f"{len(outdated)} of them are stored, but outdated; --outdated shows those as they were.")
+        for line in experiment.explain_changes(
+            one for one in experiment.records if one.identity.place in outdated
+        ):
+            say(line)
     ours = results.grid.experiment
     settings = [record.identity.config.settings for record in results.records]
     others = {

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import platformdirs
+from filelock import FileLock
 
 from clbench.support.console import warn
 
@@ -58,6 +59,12 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def editing(folder: Path) -> FileLock:
+    """Held by whoever reads a shared file of the folder in order to change it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder.resolve() / ".lock", is_singleton=True)
 
 
 def remove_partial(path: Path) -> None:

@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import resource
+import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
@@ -89,9 +90,16 @@ def peak_memory_mb() -> int:
 
 
 def processor_name() -> str:
-    with suppress(OSError):
-        if name := re.search(r"model name\s*:\s*(.+)", _CPU_INFO.read_text()):
-            return name[1]
+    with suppress(OSError, subprocess.CalledProcessError):
+        if sys.platform == "darwin":
+            return subprocess.check_output(
+                ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True
+            ).strip()
+        # On ARM, Linux gives numbers for the maker and the core instead of a name.
+        info = _CPU_INFO.read_text()
+        for keys in ("model name", "CPU implementer|CPU part"):
+            if found := re.findall(rf"(?:{keys})\s*:\s*(.+)", info):
+                return " ".join(dict.fromkeys(found))
     return platform.machine()
 
 

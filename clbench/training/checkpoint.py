@@ -22,9 +22,11 @@ _NUMPY: list[Any] = [
 
 
 class Checkpoint:
-    def __init__(self, path: Path | None = None, title: str = "") -> None:
-        """With no path, nothing is saved."""
-        self.path, self._title = path, title
+    def __init__(
+        self, path: Path | None = None, title: str = "", inputs: Callable[[], dict[str, str]] = dict
+    ) -> None:
+        """With no path, nothing is saved. `inputs` gives what the method has read so far."""
+        self.path, self._title, self._inputs = path, title, inputs
         self._interval = float(os.environ.get("CLBENCH_CHECKPOINT_SECONDS") or DEFAULT_SECONDS)
         self._saved_at = time.monotonic()
         self._warned = False
@@ -44,7 +46,7 @@ class Checkpoint:
     def save(self, state: dict[str, Any]) -> None:
         assert self.path is not None
         with atomic(self.path) as file:
-            torch.save(state, file)
+            torch.save(state | {"inputs": self._inputs()}, file)
 
     def save_if_due(self, take: Callable[[], dict[str, Any]]) -> None:
         if self.path is None or time.monotonic() - self._saved_at < self._interval:

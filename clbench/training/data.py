@@ -90,7 +90,7 @@ def load_data(tasks: tuple[TaskInputs, ...], groups: ClassGroups | None = None) 
         labels = torch.frombuffer(bytearray(split.labels), dtype=torch.int32).long()
         files.append(split.text_file)
         count += len(labels)
-        rows = torch.from_numpy(load_blocks(list(split.blocks)))
+        rows = torch.from_numpy(load_blocks(list(split.blocks))[np.frombuffer(split.places, np.int32)])
         return Task(name, numbered(rows, np.arange(count - len(labels), count)), labels)
 
     for task in tasks:

@@ -3,9 +3,10 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -50,6 +51,8 @@ class Run:
         self.checkpoint = checkpoint or Checkpoint()
         # The test sets with the method's scores after the last task.
         self.scored: list[Task] = []
+        # Is told where the run has got to.
+        self.report: Callable[[str], None] = lambda place: None
         self._ledger, self._optimizers = Ledger(data), OptimizerWatch()
         self._feature_flops = setup.feature_flops if method.uses_encoder else 0
         self._counted = time.perf_counter(), self._flops()
@@ -123,6 +126,8 @@ class Run:
     def after_step(self) -> None:
         strategy, clock = self.strategy, self.strategy.clock
         self.progress.batches = max(strategy.experience.batches.position, 1)
+        task = f"task {self.progress.tasks_trained + 1} of {len(self.stream)}"
+        self.report(f"{task}, step {clock.train_exp_iterations:,}")
         if clock.train_exp_iterations == 1:
             check_what_is_scored(strategy)
         is_episodic = isinstance(strategy, MetaStrategy)
@@ -156,7 +161,14 @@ class Run:
             seed_globals(derive_seed("test", setup.seed, finished, number))
 
         with shielded(), self._ledger.scoring():
-            scored = scores_on(strategy, self._ledger, tests, deals, begin)
+            scored = scores_on(
+                strategy,
+                self._ledger,
+                tests,
+                deals,
+                begin,
+                partial(self.report, f"scoring after task {finished} of {len(names)}"),
+            )
             self.progress.test_flops = self._flops() - self._counted[1]
             for test, scores, task in zip(tests, scored, told, strict=True):
                 tell_loggers(strategy, test, scores, task.position)

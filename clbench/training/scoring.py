@@ -1,6 +1,6 @@
 """Scoring. The method gets batches of mixed tasks and gives scores; the labels and tasks stay here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -38,13 +38,21 @@ def task_by_task(tests: list[Task], told: list[CurrentTask]) -> list[Deal]:
 
 
 def scores_on(
-    strategy: Strategy, ledger: Ledger, tests: list[Task], deals: list[Deal], begin: Callable[[int], None]
+    strategy: Strategy,
+    ledger: Ledger,
+    tests: list[Task],
+    deals: list[Deal],
+    begin: Callable[[int], None],
+    report: Callable[[], None],
 ) -> list[Task]:
-    """The test sets with the method's scores in place of their inputs. `begin` gets each deal's number."""
+    """The test sets with the method's scores in place of their inputs.
+
+    `begin` gets each deal's number, and `report` is called before each batch.
+    """
     pool, parts = joined(tests), []
     for number, (places, task) in enumerate(deals):
         begin(number)
-        parts += _predicted(strategy, ledger, pool.take(places).x, task)
+        parts += _predicted(strategy, ledger, pool.take(places).x, task, report)
     scores = torch.cat(parts)[torch.cat([places for places, _ in deals]).argsort()]
     scores = scores if scores.dtype == torch.float64 else scores.float()
     is_missing = strategy._arrivals.is_missing.cpu()
@@ -58,10 +66,18 @@ def scores_on(
     return [Task(test.name, numbered(some, numbers_of(test.x)), test.y) for test, some in by_test]
 
 
-def _predicted(strategy: Strategy, ledger: Ledger, x: Tensor, task: CurrentTask | None) -> list[Tensor]:
+def _predicted(
+    strategy: Strategy, ledger: Ledger, x: Tensor, task: CurrentTask | None, report: Callable[[], None]
+) -> list[Tensor]:
     numbers = ledger.identify(x)
     parts = [slice(start, start + TEST_BATCH_ROWS) for start in range(0, len(x), TEST_BATCH_ROWS)]
-    experience = ScoredExperience((ledger.hand_out(x[part], numbers[part]) for part in parts), task)
+
+    def batches() -> Iterator[Tensor]:
+        for part in parts:
+            report()
+            yield ledger.hand_out(x[part], numbers[part])
+
+    experience = ScoredExperience(batches(), task)
     plugins = strategy.plugins
     strategy.plugins = [one for one in plugins if not isinstance(one, EvaluationPlugin)]
     try:

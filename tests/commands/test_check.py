@@ -96,7 +96,7 @@ def test_a_board_holds_what_the_manual_shows_and_keeps_the_users_own_files():
     }
     clbench(f"publish {SMALL_DEMO}")
     ours = {"runs.jsonl.xz", "manifest.json", "report.md", "learning-curves.png", "table1.tex"}
-    assert {path.name for path in board.iterdir()} == ours | own
+    assert {path.name for path in board.glob("[!.]*")} == ours | own
     assert re.findall(r"\]\((\S+)\)", (board / "report.md").read_text()) == ["learning-curves.png"]
     assert not any(stale_files(Path("results/published")).values())
     assert "Table 2" in clbench(f"tables 2 {SMALL_DEMO} --results results/published --format latex").stdout

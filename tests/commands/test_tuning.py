@@ -173,7 +173,7 @@ def test_tuned_runs_are_published_with_their_trials_and_can_be_checked():
     published = Path("results/published/own/quick")
     assert (published / "tuned.toml").read_text() == (FOLDER / "tuned.toml").read_text()
     assert len(Store(published).load()) == 4
-    assert {path.name for path in published.iterdir()} == {
+    assert {path.name for path in published.glob("[!.]*")} == {
         "runs.jsonl.xz",
         "manifest.json",
         "tuned.toml",

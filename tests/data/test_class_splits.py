@@ -91,7 +91,7 @@ def test_a_split_takes_no_tasks_or_orders_beside_it():
 
 def test_the_summary_lists_each_order():
     summary = describe_data(
-        split(classes=[list("gab"), list("cdef")]), settings(), lambda texts: [1] * len(texts)
+        split(classes=[list("gab"), list("cdef")]), settings(), lambda texts, most: [1] * len(texts), 200
     )
     assert "Order 1, Task 1: a, b, g\nOrder 1, Task 2: c, d, e, f\nOrder 2, " in summary
 

@@ -101,7 +101,7 @@ def test_names_beside_numbers_are_refused_until_the_user_chooses():
     keys = {"train": "set/train.parquet", "label_space": "s"}
     numbered = write_counts("b.csv", {0: 2, 1: 2})
     with pytest.raises(
-        InputError, match="only one of the files names its classes, so try class_names = false"
+        InputError, match="Only one of the files names its classes, so try class_names = false"
     ):
         sample(one_task(test=numbered, **keys))
     other = '[[tasks]]\nname = "u"\ntrain = "b.csv"\ntext = "text"\nlabel = "label"\nlabel_space = "s"'

@@ -100,7 +100,7 @@ def test_a_data_set_may_hold_folders_of_classes_for_each_split():
 
 def test_a_folder_of_tables_is_not_read_whole():
     write_csv("pets/train.csv", [HEADER, *PETS])
-    with pytest.raises(InputError, match=r'pets is a folder.* a pattern such as "pets/\*\.csv"'):
+    with pytest.raises(InputError, match=r'pets holds train.csv.* a pattern such as "pets/\*\.csv"'):
         sample(one_task(train="pets"))
 
 
@@ -186,15 +186,14 @@ def test_repeated_headers_give_one_note():
     assert corpus.notes() == [f"{path}: skipped 5 repeated header(s) (first: line 3)"]
 
 
-def test_minus_one_in_a_plain_file_is_a_class_until_the_user_says_otherwise():
+def test_minus_one_in_a_plain_file_is_what_the_user_says():
     name = write_counts("a.csv", {-1: 2, 0: 2, 1: 2})
-    assert "the label -1 is read as a class" in one_task(train=name).notes()[0]
     kept, skipped = one_task(train=name, unlabelled=[]), one_task(train=name, unlabelled=-1)
     assert (len(kept.classes), kept.notes()) == (3, [])
     assert examples(skipped) == [[f"a.csv {label} {n}", label] for label in "01" for n in range(2)]
     assert "skipped 2 unlabelled example(s)" in skipped.notes()[0]
     with pytest.raises(InputError, match=r"b\.csv: the test split of task 't' has no labels"):
-        sample(one_task(train=name, test=write_counts("b.csv", {-1: 3})))
+        sample(one_task(train=write_counts("c.csv", {0: 2, 1: 2}), test=write_counts("b.csv", {-1: 3})))
 
 
 def test_a_validation_source_is_scored_whole_and_no_test_file_is_opened():

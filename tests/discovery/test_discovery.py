@@ -186,20 +186,6 @@ def test_each_check_can_fail():
     assert "FAILED switched moves every trainable weight: self.model.left.weight" in output
 
 
-@pytest.mark.parametrize(
-    "then", ["import far", "import far; sys.path.pop(0)", "def later():\n    import far"]
-)
-def test_a_helper_on_a_changed_path_is_part_of_the_code(then, describe):
-    method_file(
-        "methods/near.py", 'name = "near"', f"import sys; sys.path.insert(0, '{Path.cwd()}/lib')\n{then}"
-    )
-    hashes = set()
-    for value in (1, 2):
-        write("lib/far.py", f"SCALE = {value}")
-        hashes.add(discover([], describe).methods["near"].code)
-    assert len(hashes) == 2
-
-
 def test_what_a_class_declares():
     write(
         "methods/declares.py",

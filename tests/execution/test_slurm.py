@@ -114,6 +114,27 @@ def test_a_run_that_cannot_resume_fails_at_the_time_limit_and_the_others_go_on(s
     }
 
 
+def test_a_resumable_run_goes_on_after_the_time_limit_and_after_pre_emption(sweep):
+    clbench(f"{sweep} --methods waits --orders 1 --results local")
+    Path("hold").touch()
+    options = f"{sweep} --methods waits --orders 1 {ON_SLURM} --time-limit 1 --no-wait --jobs 2"
+    clbench(options, CLBENCH_CHECKPOINT_SECONDS="0")
+    job = held_job()
+    assert " CPUs=2 " in subprocess.check_output(["scontrol", "show", "step", f"{job}.0"], text=True)
+    wait_until(lambda: " PD " in queue())
+    Path("held").unlink()
+    wait_until(lambda: has_ended_after_a_push(job) or Path("held").exists())
+    # As a pre-emption that leaves the requeue to the job. This attempt has no checkpoint of its own.
+    for signal in ("TERM", "USR2"):
+        subprocess.run(["scancel", f"--signal={signal}", job], check=True)
+        time.sleep(1)
+    wait_until(lambda: " PD " in queue() or not queue())
+    Path("hold").unlink()
+    wait_until(lambda: has_ended_after_a_push(job))
+    assert len(exported()) == 1
+    assert exported() == exported("--results local")
+
+
 def test_an_unknown_partition_is_explained(sweep):
     assert (
         "invalid partition" in clbench(f"{sweep} --backend slurm --partition gone", status=2).stderr.lower()

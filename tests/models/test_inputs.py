@@ -36,7 +36,7 @@ def test_so_is_any_other_cached_value():
 
 def test_more_classes_than_16_bits_hold():
     np.savez("block.npz", rows=np.zeros((2, 4), np.float32))
-    split = SplitInputs.of([Path("block.npz")], np.array([5, 40_000]), Path())
+    split = SplitInputs.of([Path("block.npz")], np.arange(2), np.array([5, 40_000]), Path())
     assert load_data((TaskInputs("task", split, split, 0),)).train[0].y.tolist() == [5, 40_000]
 
 
@@ -45,7 +45,7 @@ def test_the_same_files_are_tokenised_again_when_the_library_treats_them_otherwi
         tokenizer = transformers.AutoTokenizer.from_pretrained(toy_encoder, **options)
         monkeypatch.setattr(tokenizing, "load_tokenizer", lambda folder: tokenizer)
         form = InputFormat(
-            fetch_weights(str(toy_encoder)), tokenizing.behaviour(toy_encoder), 20, frozen=False
+            fetch_weights(str(toy_encoder)), tokenizing.checked_behaviour(toy_encoder), 20, frozen=False
         )
         return form.paths(["The Soup was Cold"])
 

@@ -14,7 +14,7 @@ from tests.helpers.runs import catalog
 def warnings_for(name, rows_a_task, **settings):
     method = catalog().methods[name]
     tasks = [f"task{number}" for number in range(5)]
-    texts = Texts([], np.arange(rows_a_task) % 2)
+    texts = Texts([], np.arange(rows_a_task) % 2, np.arange(rows_a_task))
     experiment = SimpleNamespace(
         data=SimpleNamespace(classes=10),
         catalog=catalog(),

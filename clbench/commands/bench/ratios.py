@@ -9,7 +9,7 @@ from tabulate import tabulate
 from clbench.commands.bench.workloads import Timing, Workload
 from clbench.execution.calls import imported
 from clbench.execution.devices import examine_devices, warn_of_emulation
-from clbench.execution.pool import TUNED_ENVIRONMENT, Pool
+from clbench.execution.pool import Pool
 from clbench.execution.prepare import prepare_jobs
 from clbench.execution.sweep import open_sweep
 from clbench.planning.experiment import Experiment
@@ -55,7 +55,7 @@ def _measure(experiment: Experiment, harness: Pool, choices: Choices) -> str:
     lines = []
     # The padded loop has none of the workers' tuning. The careful loop has all of it.
     with (
-        Pool(environment=TUNED_ENVIRONMENT if first.careful else {}) as plain,
+        Pool(environment=harness.environment if first.careful else {}) as plain,
         progress("Timing (rounds)", len(workloads) * repeats) as advance,
     ):
         rate = _ask(harness, "matrix_rate", first)

@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from clbench.data.readers.layout import ONE_TABLE
 from clbench.data.readers.notes import Notes
-from clbench.data.readers.rows import Extent, Row, cell_text
+from clbench.data.readers.rows import MAX_FIELD_CHARACTERS, Extent, Row, cell_text
 from clbench.data.readers.text_files import open_text
 from clbench.support.errors import InputError
 from clbench.support.files import stamp
@@ -32,12 +33,14 @@ class ClassFolders:
         if strays := [file for file in files if not _is_text_file(file)]:
             raise InputError(
                 f"{self.path} is read as a folder for each class, with a text file for each example, "
-                f"but {strays[0]} is not a text file ({', '.join(_TEXT_SUFFIXES[1:])} or no ending)"
+                f"but {strays[0]} is not a text file ({', '.join(_TEXT_SUFFIXES[1:])} or no ending). "
+                f"{ONE_TABLE}"
             )
         if not files:
             raise InputError(
-                f"{self.path} is a folder, but holds no folder of text files for each class. "
-                f'For tables, name a file, a pattern such as "{self.path.name}/*.csv", or use `dataset`.'
+                f"{self.path} holds {', '.join(path.name for path in _entries(self.path)[:8]) or 'nothing'}, "
+                "and not a folder of text files for each class. For tables, name a file or a pattern such as "
+                f'"{self.path.name}/*.csv". {ONE_TABLE}'
             )
         return files
 
@@ -57,8 +60,8 @@ class ClassFolders:
             elif not _entries(entry):
                 notes.add("skipped {} empty folder(s)", str(entry))
         for number, path in enumerate(self._files):
-            with open_text(path, self.encoding_of(path), notes) as file:
-                text = file.read()
+            with open_text(path, self.encoding_of(path)) as file:
+                text = file.read(MAX_FIELD_CHARACTERS + 1)
             try:
                 text = cell_text(text, "text")
             except ValueError as error:

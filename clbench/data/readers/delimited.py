@@ -8,7 +8,7 @@ from typing import Any
 
 from clbench.data.readers.notes import Notes
 from clbench.data.readers.rows import MAX_FIELD_CHARACTERS
-from clbench.data.readers.text_files import open_text
+from clbench.data.readers.text_files import lines_of, open_text
 from clbench.support.errors import InputError
 
 Record = tuple[int, list[str]]
@@ -22,17 +22,24 @@ def read_records(
 ) -> Iterator[Record]:
     """Yields the records that are not blank. `choose_delimiter` is given the opening lines."""
     csv.field_size_limit(MAX_FIELD_CHARACTERS)
-    with open_text(path, encoding, notes) as file:
-        opening = list(itertools.islice(file, _OPENING_LINES))
+    with open_text(path, encoding) as file:
+        lines = lines_of(file, path)
+        opening = list(itertools.islice(lines, _OPENING_LINES))
         delimiter = choose_delimiter(opening)
         quoted = delimiter != "\t" or _is_quoted_tsv(path, encoding)
         if not quoted:
             notes.add("quotation marks do not enclose fields, so they were read as text", str(path))
-        for record in _records(path, itertools.chain(opening, file), delimiter, quoted):
-            if any(map(str.strip, record[1])):
-                yield record
-            else:
-                notes.add("skipped {} blank row(s)", f"{path}, line {record[0]}")
+        yield from without_blanks(
+            _records(path, itertools.chain(opening, lines), delimiter, quoted), path, notes
+        )
+
+
+def without_blanks(records: Iterable[Record], path: Path, notes: Notes) -> Iterator[Record]:
+    for record in records:
+        if any(map(str.strip, record[1])):
+            yield record
+        else:
+            notes.add("skipped {} blank row(s)", f"{path}, line {record[0]}")
 
 
 def fit(record: Record, width: int, path: Path) -> list[str]:
@@ -84,11 +91,13 @@ def _records(path: Path, lines: Iterable[str], delimiter: str, quoted: bool) -> 
 
 def _is_quoted_tsv(path: Path, encoding: str | None) -> bool:
     """Spreadsheets quote TSV fields; most other programs leave quotation marks as they are."""
-    with open_text(path, encoding, Notes()) as file:
+    with open_text(path, encoding) as file:
         try:
             # A field with both a tab and a line break is two rows joined by stray quotation marks.
             return not any(
-                "\t" in cell and "\n" in cell for cells in _reader(file, "\t", True, True) for cell in cells
+                "\t" in cell and "\n" in cell
+                for cells in _reader(lines_of(file, path), "\t", True, True)
+                for cell in cells
             )
         except csv.Error:
             return False

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from clbench.data.readers.delimited import DELIMITERS, Record, best_delimiter, fit, read_records, split_lines
@@ -10,31 +11,35 @@ from clbench.data.readers.notes import Notes
 from clbench.data.readers.rows import Cells, find_columns, fold, join_label, label_key
 from clbench.support.errors import InputError
 
-_TITLE_ROWS = 20
+TITLE_ROWS = 20
 
 
 def read_delimited(path: Path, layout: Layout, notes: Notes, tabbed: bool) -> Cells:
     """`tabbed` is whether the file's name promises tabs, which settles a tie between delimiters."""
-    wanted = set(map(fold, layout.names))
-
-    def likeness(cells: list[str]) -> int:
-        return len(wanted.intersection(map(fold, cells)))
 
     def choose_delimiter(opening: list[str]) -> str:
         if layout.delimiter:
             return layout.delimiter
-        if wanted:
-            return best_delimiter(opening, likeness, "\t" * tabbed + DELIMITERS)
+        if layout.names:
+            return best_delimiter(opening, partial(_likeness, layout), "\t" * tabbed + DELIMITERS)
         if tabbed and any("\t" in line for line in opening):
             return "\t"
         return _only_delimiter(opening, path)
 
-    records = read_records(path, layout.encoding, notes, choose_delimiter)
-    opening = list(itertools.islice(records, _TITLE_ROWS + 1))
+    return wanted_cells(read_records(path, layout.encoding, notes, choose_delimiter), path, layout, notes)
+
+
+def _likeness(layout: Layout, cells: list[str]) -> int:
+    """How many of the wanted names a row has."""
+    return len(set(map(fold, layout.names)).intersection(map(fold, cells)))
+
+
+def wanted_cells(records: Iterator[Record], path: Path, layout: Layout, notes: Notes) -> Cells:
+    opening = list(itertools.islice(records, TITLE_ROWS + 1))
     if not opening:
         return
-    if wanted or layout.header:
-        start = max(range(len(opening)), key=lambda index: likeness(opening[index][1]))
+    if layout.names or layout.header:
+        start = max(range(len(opening)), key=lambda index: _likeness(layout, opening[index][1]))
         if start:
             notes.add("skipped {} row(s) above the header", f"{path}, line {opening[0][0]}", start)
         cells = _under_header(
@@ -43,7 +48,7 @@ def read_delimited(path: Path, layout: Layout, notes: Notes, tabbed: bool) -> Ce
     else:
         cells = _without_header(opening, records, path, layout)
     # Only a name shows where the header is. In a test file, one is caught as an unknown label.
-    in_doubt = not wanted and layout.header is not False and "train" in layout.keys
+    in_doubt = not layout.names and layout.header is not False and "train" in layout.keys
     yield from _starting_with_an_example(cells, path, layout) if in_doubt else cells
 
 

@@ -6,16 +6,20 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from clbench.data.readers.layout import BY_POSITION, Layout
-from clbench.data.readers.notes import Notes
-from clbench.data.readers.rows import Cells, find_columns, fold
+from clbench.data.readers.layout import BY_POSITION, ONE_TABLE, SPLIT_NAMES, Layout
+from clbench.data.readers.rows import MAX_FIELD_CHARACTERS, Cells, find_columns, fold
 from clbench.data.readers.text_files import open_text
 from clbench.support.errors import InputError
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _NOT_SPACE = re.compile(r"\S")
+_PIECE_CHARACTERS = 1 << 20
+_LAYOUTS = (
+    "clbench reads JSON as an array of examples, as one example a line, or as an object with an array of "
+    'examples for each split. An example is an object such as {"text": ..., "label": ...}, or an array.'
+)
 _Values = Iterator[tuple[int, Any]]
 
 
@@ -33,18 +37,16 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_Pairs, parse_float=str, parse_int
 _SKIMMER = json.JSONDecoder(object_pairs_hook=lambda _: None, parse_int=str, strict=False)
 
 
-def read_json_table(path: Path, layout: Layout, notes: Notes) -> Cells:
+def read_json_table(path: Path, layout: Layout) -> Cells:
     known_header, columns = None, []
-    for line, example in _examples(path, layout, notes):
+    for line, example in _examples(path, layout):
         place = f"{path}, line {line}"
         if isinstance(example, _Pairs):
             if len(layout.names) < len(layout.columns):
                 raise InputError(f"{place}: the example is an object, so give `text` and `label` by name")
             header, values = [key for key, _ in example], [value for _, value in example]
         elif not isinstance(example, list):
-            raise InputError(
-                f'{place}: expected an object such as {{"text": ..., "label": ...}}, or an array'
-            )
+            raise InputError(f"{place}: this is a single value, and no example. {_LAYOUTS} {ONE_TABLE}")
         elif layout.names:
             raise InputError(f"{place}: the example is an array, not an object with names; {BY_POSITION}")
         else:
@@ -55,8 +57,8 @@ def read_json_table(path: Path, layout: Layout, notes: Notes) -> Cells:
 
 
 def holds_splits(path: Path, encoding: str | None) -> bool:
-    with open_text(path, encoding, Notes()) as file:
-        text = file.read()
+    with open_text(path, encoding) as file:
+        text = "".join(_lines(file, path))
     try:
         document = _DECODER.decode(text)
     except json.JSONDecodeError:
@@ -68,9 +70,9 @@ def _is_split(value: Any) -> bool:
     return type(value) is list and bool(value) and all(isinstance(example, list) for example in value)
 
 
-def _examples(path: Path, layout: Layout, notes: Notes) -> _Values:
-    with open_text(path, layout.encoding, notes) as file:
-        lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+def _examples(path: Path, layout: Layout) -> _Values:
+    with open_text(path, layout.encoding) as file:
+        lines = ((number, line) for number, line in enumerate(_lines(file, path), 1) if line.strip())
         opening = list(itertools.islice(lines, 2))
         if not opening:
             return
@@ -81,7 +83,7 @@ def _examples(path: Path, layout: Layout, notes: Notes) -> _Values:
                 yield number, example
             return
         file.seek(0)
-        text = file.read()
+        text = "".join(_lines(file, path))
     with _explained(path, 1):
         start, *others = _top_level(text)
     if others:
@@ -92,6 +94,24 @@ def _examples(path: Path, layout: Layout, notes: Notes) -> _Values:
         yield from _in_object(text, start, path, layout)
     else:
         yield opening[0][0], None
+
+
+def _lines(file: TextIO, path: Path) -> Iterator[str]:
+    """One line may hold all examples, so the limit is on the stretch from one quotation mark to the next."""
+    pieces, stretch, number = [], 0, 1
+    while piece := file.readline(_PIECE_CHARACTERS):
+        # An escape must stay in one piece.
+        piece += file.read(1) if (len(piece) - len(piece.rstrip("\\"))) % 2 else ""
+        _, mark, after = piece.replace("\\\\", "..").replace('\\"', "..").rpartition('"')
+        if (stretch := len(after) + (0 if mark else stretch)) > MAX_FIELD_CHARACTERS:
+            raise InputError(
+                f"{path}, line {number}: a field is over the limit of {MAX_FIELD_CHARACTERS:,} characters"
+            )
+        pieces.append(piece)
+        if piece.endswith("\n"):
+            yield "".join(pieces)
+            pieces, number = [], number + 1
+    yield "".join(pieces)
 
 
 def _top_level(text: str) -> Iterator[int]:
@@ -108,16 +128,24 @@ def _in_object(text: str, start: int, path: Path, layout: Layout) -> _Values:
         (_DECODER.raw_decode(text, key)[0], value)
         for key, value in zip(starts[::2], starts[1::2], strict=True)
     ]
-    lists = [(key, position) for key, position in members if text[position] == "["]
-    if not lists or {fold(key) for key, _ in members} & set(map(fold, layout.names)):
+    wanted = [text[position] for key, position in members if fold(key) in map(fold, layout.names)]
+    if set(wanted) - set("[{") or not any(text[position] in "[{" for _, position in members):
         yield text.count("\n", 0, start) + 1, _DECODER.decode(text)
         return
-    chosen = [position for key, position in lists if fold(key) in map(fold, layout.keys)]
+    lists = [(fold(key), position) for key, position in members if text[position] == "["]
+    chosen = [position for key, position in lists if key in map(fold, layout.keys)]
     if len(chosen) != 1:
+        keys = ", ".join(key[:40] for key, _ in members[:12]) + (", ..." if members[12:] else "")
+        choice = "give this file as `dataset`, and their names as `train` and `test`"
+        if any(name in key for key, _ in lists for name in itertools.chain(*SPLIT_NAMES.values())):
+            raise InputError(
+                f"{path} is an object of splits ({keys}), and {'more than one' if chosen else 'none'} "
+                f"is named {' or '.join(layout.keys)}. To choose among them, {choice}."
+            )
         raise InputError(
-            f"{path} is an object of splits ({', '.join(key for key, _ in lists[:20])}), and "
-            f"{'more than one' if chosen else 'none'} is named {' or '.join(layout.keys)}. "
-            "To choose among them, give this file as `dataset`, and their names as `train` and `test`."
+            f"{path} is one object, with the keys {keys}. {_LAYOUTS} If these keys are "
+            f"{'columns' if wanted else 'classes or ids'}, convert the file."
+            + (f" If they hold arrays of such examples, {choice}." if lists and not wanted else "")
         )
     yield from _with_lines(text, _members(text, chosen[0], _DECODER))
 
@@ -153,8 +181,7 @@ def _explained(path: Path, first_line: int) -> Iterator[None]:
         yield
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}). "
-            "The file must be one array of examples, one object of such arrays, or one example a line."
+            f"{path}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}). {_LAYOUTS}"
         ) from error
     except RecursionError as error:
         raise InputError(f"{path}, line {first_line}: the JSON is nested too deeply") from error

@@ -4,7 +4,11 @@ from dataclasses import dataclass, field
 
 from clbench.data.readers.rows import Column
 
+SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "val", "valid", "dev"), "test": ("test",)}
 BY_POSITION = "give the columns by position, counted from 1, such as text = 1 and label = 2"
+ONE_TABLE = (
+    "If texts and labels are in parallel files, join them into one table, as `paste TEXTS LABELS` does."
+)
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,8 @@ class Layout:
     delimiter: str | None = None
     # None: there is one if any column is given by name.
     header: bool | None = None
-    # The names under which a JSON object of splits may hold the examples.
+    sheet: str | None = None
+    # The names under which a JSON object of splits or a workbook may hold the examples.
     keys: tuple[str, ...] = ("train",)
     # Whether numbers stand for the class names that the file declares.
     class_names: bool = True

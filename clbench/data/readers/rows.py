@@ -35,6 +35,7 @@ class Extent(NamedTuple):
     keys: tuple[str, ...] = ()
     encoding: str | None = None
     span: range = range(sys.maxsize)
+    sheet: str | None = None
 
 
 class Source(Protocol):

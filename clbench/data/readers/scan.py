@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clbench.data.readers.combined import declared_labels
+from clbench.data.readers.label_checks import refuse_label_lists, refuse_minus_one
 from clbench.data.readers.notes import Notes
 from clbench.data.readers.rows import MAX_CLASSES, MAX_LABEL_CHARACTERS, Source, label_key
 from clbench.support.console import say
@@ -20,7 +21,7 @@ from clbench.support.errors import InputError
 from clbench.support.files import atomic, cache_dir, cached_json, digest, read_cached
 
 # Raise this when a reader's output changes.
-READER_VERSION = 2
+READER_VERSION = 3
 _PROGRESS_ROWS = 1_000_000
 _SKIPPED = -1
 _T = TypeVar("_T")
@@ -32,6 +33,7 @@ class LabelRules:
     case_sensitive: bool = False
     # The labels that mean "none". None where the user has not said.
     unlabelled: tuple[str, ...] | None = None
+    compound_labels: bool = False
 
     def key(self, label: str) -> str:
         return label_key(label, self.case_sensitive)
@@ -100,12 +102,14 @@ def _read(source: Source, rules: LabelRules) -> Scan:
     spellings: dict[str | None, tuple[int, str]] = {None: (_SKIPPED, "")}
     # Each class's code, in order of appearance, and its first row.
     seen: dict[str, tuple[int, int]] = {}
+    first_spelt: dict[str, int] = {}
     content = hashlib.sha256()
     for number, label, text in source.rows(notes):
         if label not in spellings:
             key = rules.key(str(label))
             if key not in unlabelled:
                 seen.setdefault(key, (len(seen), number))
+                first_spelt[str(label)] = number
                 _check_label(key, len(seen), source.place(number))
             spellings[label] = seen[key][0] if key in seen else _SKIPPED, key
         code, key = spellings[label]
@@ -125,10 +129,10 @@ def _read(source: Source, rules: LabelRules) -> Scan:
         notes.add(f"{spelt} spellings of labels (case, spaces, 3.0 for 3) are {len(seen)} classes{advice}")
     declared = declared_labels(source)
     _check_declared(declared, rules, source.name)
-    if "-1" in seen and rules.unlabelled is None and not declared:
-        notes.add(
-            "the label -1 is read as a class; set unlabelled = -1 to skip it, or unlabelled = [] if it is one"
-        )
+    if rules.unlabelled is None and not declared:
+        refuse_minus_one({key: row for key, (_, row) in seen.items()}, source.place)
+    if not (rules.compound_labels or declared):
+        refuse_label_lists(first_spelt, source.place)
     classes = sorted(seen, key=class_order)
     rank = {key: index for index, key in enumerate(classes)}
     # The last entry is what _SKIPPED indexes.

@@ -9,9 +9,10 @@ from typing import Any
 from clbench.data.readers.arrow_table import declared_classes, read_arrow_table
 from clbench.data.readers.delimited_table import read_delimited
 from clbench.data.readers.json_table import WholeNumber, read_json_table
-from clbench.data.readers.layout import Layout
+from clbench.data.readers.layout import ONE_TABLE, Layout
 from clbench.data.readers.notes import Notes
 from clbench.data.readers.rows import Cells, Extent, Row, cell_text, join_label, join_text, label_key
+from clbench.data.readers.workbook import read_workbook, sheet_name
 from clbench.support.errors import InputError
 from clbench.support.files import stamp
 
@@ -25,6 +26,7 @@ FORMATS = {
     ".ndjson": "json",
     ".parquet": "parquet",
     ".arrow": "arrow",
+    ".xlsx": "xlsx",
 }
 
 
@@ -45,11 +47,13 @@ class TableFile:
             raise InputError(f"the data file {self.name} does not exist")
         if not self._format:
             raise InputError(
-                f"{self.name}: the name must end in one of {', '.join(FORMATS)}, with or without .gz"
+                f"{self.name}: the name must end in one of {', '.join(FORMATS)}, with or without .gz. "
+                + ONE_TABLE
             )
         if not (self.layout.text and self.layout.label):
             raise InputError(
-                f"{self.name} is a table, so its task needs `text` and `label`, which are columns"
+                f"{self.name} is a table, so its task needs `text` and `label`, which are columns. "
+                + ONE_TABLE
             )
 
     @property
@@ -73,6 +77,8 @@ class TableFile:
         return own | self.layout.declared
 
     def extents(self) -> list[Extent]:
+        if self._format == "xlsx":
+            return [Extent(self.path, sheet=sheet_name(self.path, self.layout))]
         return [Extent(self.path, self.layout.keys if self._format == "json" else (), self.layout.encoding)]
 
     def cache_key(self) -> Any:
@@ -110,7 +116,9 @@ class TableFile:
         if self._is_binary:
             return read_arrow_table(self.path, self.layout, self._format == "parquet")
         if self._format == "json":
-            return read_json_table(self.path, self.layout, notes)
+            return read_json_table(self.path, self.layout)
+        if self._format == "xlsx":
+            return read_workbook(self.path, self.layout, notes)
         return read_delimited(self.path, self.layout, notes, tabbed=self._format == "tsv")
 
 

@@ -1,4 +1,4 @@
-"""Opening text files as people save them: gzipped or not, in UTF-8, UTF-16 or Windows-1252."""
+"""Opening text files, gzipped or not. They are UTF-8 unless the benchmark names another encoding."""
 
 import codecs
 import gzip
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TextIO, cast
 
-from clbench.data.readers.notes import Notes
+from clbench.data.readers.rows import MAX_FIELD_CHARACTERS
 from clbench.support.errors import InputError
 
 _BLOCK_BYTES = 1 << 20
@@ -27,34 +27,30 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None, notes: Notes) -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     """Every line ending reads as a line feed, also inside quotes."""
-    encoding = encoding or _encoding_of(path, notes)
+    encoding = codecs.lookup(encoding or "utf-8").name
     with open_bytes(path) as file:
+        # UTF-16 without its mark is valid UTF-8 too, with a zero between the letters.
+        if encoding == "utf-8" and b"\0" in cast(io.BufferedReader, file).peek(4)[:4]:
+            raise _undecodable(path, encoding)
         try:
-            yield io.TextIOWrapper(file, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)
+            yield io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf-8" else encoding)
         except UnicodeError as error:
             raise _undecodable(path, encoding) from error
 
 
-def _encoding_of(path: Path, notes: Notes) -> str:
-    with open_bytes(path) as file:
-        start = file.read(2)
-    if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return "utf-16"
-    if b"\0" in start:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    if _first_bad_line(path, "utf-8") is None:
-        return "utf-8"
-    with open_bytes(path) as file:
-        if any(not line.isascii() and "\ufffd" not in line.decode(errors="replace") for line in file):
-            # Some lines are UTF-8: reading them as anything else would garble them.
-            raise _undecodable(path, "utf-8")
-    notes.add('read {} file(s) as Windows-1252, not UTF-8; if that is wrong, set encoding = "..."', str(path))
-    return "cp1252"
+def lines_of(file: TextIO, path: Path) -> Iterator[str]:
+    """No more than the limit is ever read of one line."""
+    for number, line in enumerate(iter(lambda: file.readline(MAX_FIELD_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_FIELD_CHARACTERS:
+            raise InputError(
+                f"{path}, line {number} is over the limit of {MAX_FIELD_CHARACTERS:,} characters"
+            )
+        yield line
 
 
-def _first_bad_line(path: Path, encoding: str) -> int | None:
+def _first_bad_line(path: Path, encoding: str) -> int:
     decoder = codecs.getincrementaldecoder(encoding)()
     line = 1
     with open_bytes(path) as file:
@@ -66,11 +62,12 @@ def _first_bad_line(path: Path, encoding: str) -> int | None:
             return line + error.object[: error.start].count(b"\n")
         except UnicodeError:
             return line
-    return None
+    return 1
 
 
 def _undecodable(path: Path, encoding: str) -> InputError:
     return InputError(
-        f"{path}, line {_first_bad_line(path, encoding)}: not valid {encoding} text. "
-        'Save the file as UTF-8, or set encoding = "..." for the task.'
+        f"{path}, line {_first_bad_line(path, encoding)}: not valid {encoding} text. Save the file as UTF-8, "
+        'or give the task its `encoding`: often "cp1252" for Western text from Windows, "cp1250" for Central '
+        'European, "cp1251" for Cyrillic, "gb18030" for Chinese, or "utf-16" for Excel\'s Unicode text.'
     )

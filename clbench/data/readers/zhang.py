@@ -27,6 +27,7 @@ _TITLE_ROWS = 20
 class ZhangFile:
     path: Path
     classes: int
+    encoding: str | None = None
 
     @property
     def name(self) -> str:
@@ -36,13 +37,15 @@ class ZhangFile:
         return [Extent(self.path)]
 
     def cache_key(self) -> Any:
-        return [stamp(self.path), self.classes]
+        return [stamp(self.path), self.classes, self.encoding]
 
     def place(self, number: int) -> str:
         return f"{self.path}, line {number}"
 
     def rows(self, notes: Notes) -> Iterator[Row]:
-        records = read_records(self.path, None, notes, lambda opening: best_delimiter(opening, _is_row))
+        records = read_records(
+            self.path, self.encoding, notes, lambda opening: best_delimiter(opening, _is_row)
+        )
         opening = list(itertools.islice(records, _TITLE_ROWS + 1))
         start = len(list(itertools.takewhile(_is_heading, opening)))
         if start:

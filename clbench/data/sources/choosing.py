@@ -49,7 +49,8 @@ def open_source(task: TaskSpec, split: Split, folder: Path, data: Path | None) -
     if task.zhang and task.classes:
         if data is None:
             return _download_zhang(task, split, task.classes)
-        return ZhangFile(find_file(data, task.zhang, split), task.classes)
+        path = find_file(data, task.zhang, split)
+        return ZhangFile(path, task.classes, task.encoding_of(split, path))
     if task.dataset:
         return open_data_set(task, split, folder)
     if not task.folder:

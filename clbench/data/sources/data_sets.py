@@ -8,7 +8,7 @@ from clbench.data.readers.class_folders import holds_class_folders
 from clbench.data.readers.combined import Sliced, join
 from clbench.data.readers.layout import Layout
 from clbench.data.readers.rows import Source, find_columns, fold
-from clbench.data.readers.scan import LabelRules, scan
+from clbench.data.readers.scan import scan
 from clbench.data.readers.table_file import TableFile, format_of
 from clbench.data.sources.hub import HubSplit, Listing
 from clbench.data.sources.local_files import layout_for, open_path
@@ -81,7 +81,7 @@ def _by_card(layout: Layout, listing: Listing, name: str) -> Layout:
 def _sliced(whole: Source, term: str, name: str, task: TaskSpec) -> Source:
     from datasets import ReadInstruction
 
-    count = len(scan(whole, LabelRules(task.case_sensitive, task.unlabelled)).codes)
+    count = len(scan(whole, task.label_rules).codes)
     try:
         (part,) = ReadInstruction.from_spec(term).to_absolute({name: count})
     except ValueError as error:

@@ -8,14 +8,12 @@ from pathlib import Path
 from clbench.data.readers.class_folders import ClassFolders
 from clbench.data.readers.combined import join
 from clbench.data.readers.json_table import holds_splits
-from clbench.data.readers.layout import Layout
+from clbench.data.readers.layout import SPLIT_NAMES, Layout
 from clbench.data.readers.rows import Extent, Source, fold
 from clbench.data.readers.table_file import TableFile
 from clbench.data.task_spec import Split, TaskSpec
 from clbench.support.errors import InputError
 from clbench.support.files import cached_json, stamp
-
-_JSON_KEYS = {"train": ("train",), "validation": ("validation", "val", "valid", "dev"), "test": ("test",)}
 
 
 def layout_for(task: TaskSpec, split: Split, path: Path) -> Layout:
@@ -25,7 +23,8 @@ def layout_for(task: TaskSpec, split: Split, path: Path) -> Layout:
         encoding=task.encoding_of(split, path),
         delimiter=task.delimiter,
         header=task.header,
-        keys=_JSON_KEYS[split],
+        sheet=task.sheet.get(split) if isinstance(task.sheet, dict) else task.sheet,
+        keys=SPLIT_NAMES[split],
         class_names=task.class_names is not False,
     )
 
@@ -59,7 +58,9 @@ def shared_file(first: Source, second: Source) -> Path | None:
 
 
 def _overlap(one: Extent, other: Extent) -> bool:
-    if max(one.span.start, other.span.start) >= min(one.span.stop, other.span.stop):
+    if one.sheet != other.sheet or max(one.span.start, other.span.start) >= min(
+        one.span.stop, other.span.stop
+    ):
         return False
     if not one.keys or set(map(fold, one.keys)) & set(map(fold, other.keys)):
         return True

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from clbench.models.chunks import GraphBudget, chunk_lengths
@@ -42,8 +42,8 @@ def can_pack(config: Any) -> bool:
 class PackedEncoder(GenericEncoder):
     """Reads the transformer's weights instead of calling its modules, while only LoRA has changed those."""
 
-    def __init__(self, transformer: Any, pooling: str) -> None:
-        super().__init__(transformer, pooling)
+    def __init__(self, transformer: Any, pooling: str, dense: nn.Sequential | None = None) -> None:
+        super().__init__(transformer, pooling, dense)
         config = transformer.config
         self._heads: int = config.num_attention_heads
         self._eps: float = config.layer_norm_eps
@@ -55,9 +55,9 @@ class PackedEncoder(GenericEncoder):
     def mean_pooled(self) -> bool:
         return self.pooling == "mean"
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def _pooled(self, rows: Tensor) -> Tensor:
         if self.pooling == "last" or not self._blueprint.describes(self.transformer, without_lora):
-            return super().forward(rows)
+            return super()._pooled(rows)
         rows, lengths, unsort = longest_first(rows)
         # Gathered now: a chunk that is recomputed later must not see other weights than this pass did.
         transformer = without_lora(self.transformer)
@@ -70,7 +70,7 @@ class PackedEncoder(GenericEncoder):
         if weight.is_cpu:
             # Half with a graph: a recomputed chunk's comes on top of the budget.
             most = min(most, _CPU_CHUNK_VALUES // self._expanded_width // (1 + torch.is_grad_enabled()))
-        kept = 9 * self.width + self._expanded_width * products.expanded_kept
+        kept = 9 * self._token_width + self._expanded_width * products.expanded_kept
         budget = GraphBudget(self.limits, 4 * kept * max(len(layers) - 1, 1))
         packings = [
             Packing(chunk, weight.device, products.row_multiple) for chunk in chunk_lengths(lengths, most)
@@ -143,7 +143,7 @@ class PackedEncoder(GenericEncoder):
         return self._norm(products.feed_forward(tokens, layer.expand, layer.contract, self._gelu), layer.norm)
 
     def _norm(self, tokens: Tensor, norm: Affine) -> Tensor:
-        return functional.layer_norm(tokens, (self.width,), *norm, self._eps)
+        return functional.layer_norm(tokens, (self._token_width,), *norm, self._eps)
 
 
 def _layer(heads: Any, *rest: Any) -> Layer:
