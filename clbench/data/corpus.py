@@ -89,7 +89,7 @@ class Corpus:
 
     def _scan(self, task: TaskSpec, split: Split) -> Scan:
         source = open_source(task, split, self._folder, self._data)
-        found = scan(source, task.label_rules)
+        found = scan(source, task.label_rules(split))
         all_marked = found.classes == ["-1"] and task.unlabelled is None and not found.named
         if not found.classes or (all_marked and split != "train"):
             raise InputError(

@@ -149,9 +149,8 @@ class TaskSpec(Section):
     def space(self) -> str:
         return self.label_space or self.name
 
-    @property
-    def label_rules(self) -> LabelRules:
-        return LabelRules(self.case_sensitive, self.unlabelled, self.compound_labels)
+    def label_rules(self, split: Split) -> LabelRules:
+        return LabelRules(self.case_sensitive, self.unlabelled, self.compound_labels, split == "train")
 
     @property
     def _encodings(self) -> dict[str, str]:

@@ -10,7 +10,8 @@ from clbench.support.errors import InputError
 
 # Embedding tables are often rounded up, but not by more than this.
 _LEAST_SHARE_USED = 0.9
-_CAPITALISED, _LOWER_CASE = re.compile(r"\W?[A-Z][a-z]+"), re.compile(r"(##|\W)?[a-z]+")
+# A token of Latin letters, after the marks with which tokenizers begin or continue a word.
+_WORD = re.compile(r"(?:##|▁|Ġ)?([A-Za-z][A-Za-z0-9]+)")
 
 
 def check_tokenizer(tokenizer: Any, folder: Path) -> None:
@@ -23,18 +24,25 @@ def check_tokenizer(tokenizer: Any, folder: Path) -> None:
             f"the encoder's tokenizer has {size:,} tokens and its weights have {rows:,}, so they are not of "
             "one model; copy the tokenizer's files from the model that the weights came from"
         )
-    capitalised, lower_case = (
-        sum(bool(kind.fullmatch(token)) for token in vocabulary) / size
-        for kind in (_CAPITALISED, _LOWER_CASE)
+    words = sorted(word[1] for token in vocabulary if (word := _WORD.fullmatch(token)))
+    capitalised = [word for word in words if not word.islower()]
+    # With its own words, since others may be unknown in either case.
+    probe = " ".join((capitalised or words)[:: len(words) // 100 + 1])
+    upper, lower = (
+        tokenizer(text)["input_ids"] for text in (probe if capitalised else probe.title(), probe.lower())
     )
-    upper, lower = (tokenizer(text)["input_ids"] for text in ("The Soup Was Cold", "the soup was cold"))
-    if upper == lower and tokenizer.unk_token_id not in lower and capitalised > 0.01:
+    if upper == lower and len(capitalised) > 0.01 * size:
         raise InputError(
             "the encoder has a cased vocabulary, but its tokenizer lower-cases text; "
             'write "do_lower_case": false in its tokenizer_config.json'
         )
     loses_capitals = upper.count(tokenizer.unk_token_id) > lower.count(tokenizer.unk_token_id)
-    if loses_capitals and not capitalised and lower_case > 0.5 and not sentence_model(folder).lower_cases:
+    if (
+        loses_capitals
+        and not capitalised
+        and len(words) > size / 2
+        and not sentence_model(folder).lower_cases
+    ):
         raise InputError(
             "the encoder has a lower-case vocabulary, but its tokenizer keeps capitals; "
             'write "do_lower_case": true in its tokenizer_config.json'

@@ -61,7 +61,7 @@ def scores_on(
     # The largest is NaN if any is.
     if not (scores.amax(1) < torch.inf).all():
         raise FloatingPointError("the run diverged: the model's scores are not finite")
-    scores[_is_no_answer(scores[:, ~is_missing])] = -torch.inf
+    scores[_is_no_answer(scores.index_select(1, (~is_missing).nonzero()[:, 0]))] = -torch.inf
     by_test = zip(tests, scores.split([len(test) for test in tests]), strict=True)
     return [Task(test.name, numbered(some, numbers_of(test.x)), test.y) for test, some in by_test]
 
@@ -103,8 +103,7 @@ def are_right(scored: Task, classes: list[int] | None = None) -> Tensor:
 
 def _is_no_answer(scores: Tensor) -> Tensor:
     """A method that rules out every class, or prefers none, has not chosen the first."""
-    worst, best = scores.aminmax(dim=1)
-    return best == (worst if scores.shape[1] > 1 else -torch.inf)
+    return scores.amax(1) == (scores.amin(1) if scores.shape[1] > 1 else -torch.inf)
 
 
 def tell_loggers(strategy: Strategy, test: Task, scored: Task, position: int) -> None:

@@ -255,10 +255,15 @@ def test_parallel_files_get_advice_that_applies():
 
 def test_all_test_labels_that_training_lacks_are_listed_with_the_way_on():
     write_csv("a.csv", [["text", "label"], ["a", "sea"], ["b", "land"]])
-    write_csv("b.csv", [["text", "label"], ["c", "sea"], ["d", "sky"], ["e", "moon"]])
-    with pytest.raises(InputError, match=r'line 3: .* unlabelled = \["sky", "moon"\]'):
+    write_csv(
+        "b.csv",
+        [["text", "label"], ["c", "sea"], ["d", "sky"], ["e", "moon"], ["f", "land"], ["g", "sea#land"]],
+    )
+    with pytest.raises(InputError, match=r'line 3: .* unlabelled = \["sky", "moon", "sea#land"\]'):
         sample(one_task(train="a.csv", test="b.csv"))
-    assert sample(one_task(train="a.csv", test="b.csv", unlabelled=["sky", "moon"]))[0].test.texts == ["c"]
+    assert sample(one_task(train="a.csv", test="b.csv", unlabelled=["sky", "moon", "sea#land"]))[
+        0
+    ].test.labels.tolist() == [0, 1]
 
 
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\r\0") | st.sampled_from(',;|"\n\\ '))

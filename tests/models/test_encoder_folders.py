@@ -80,6 +80,7 @@ def test_a_folder_that_holds_more_than_a_known_model_is_refused(name, values, ca
     ("words", "lower_cases", "rows", "cause"),
     [
         ([*WORDS, *map(str.title, WORDS)], True, 65, "cased vocabulary, but its tokenizer lower-cases"),
+        (["US", "IT", "WHO"], True, 8, "cased vocabulary"),
         (WORDS, False, 35, "lower-case vocabulary, but its tokenizer keeps capitals"),
         (WORDS, True, 30, "35 tokens and its weights have 30"),
         (WORDS, True, 77, "35 tokens and its weights have 77"),

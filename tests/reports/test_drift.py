@@ -15,14 +15,24 @@ def board(name):
     return Store(CHECKOUT / "results/published" / name).load()
 
 
-def published(profile, method="replay", benchmark="maml-cl", tuned=False):
+def published(profile, method="replay"):
     records = [
         run
-        for run in board(f"{benchmark}/{profile}")
+        for run in board(f"maml-cl/{profile}")
         if (run.method.name, *run.identity.place[1:]) == (method, 1, 0)
     ]
-    (chosen,) = [record for record in records if record.tuned == tuned]
+    (chosen,) = records
     return chosen
+
+
+def as_a_split(record):
+    return record.model_copy(update={"benchmark": record.benchmark.model_copy(update={"is_split": True})})
+
+
+def at_another_rate(record):
+    record = record.model_copy(deep=True)
+    record.identity.config.settings["lr"] = 1e-5
+    return record
 
 
 def retrained(record, environment, points=0, steps=0, loss_factor=1):
@@ -64,11 +74,9 @@ def test_at_shared_rates_only_fine_tuning_with_other_rounding_may_shift_by_point
 
 
 @pytest.mark.parametrize(("environment", "forgiven"), [({"cpu": "other"}, True), ({}, False)])
-@pytest.mark.parametrize(
-    ("benchmark", "method"), [("banking77", "klda"), ("maml-cl", "replay")], ids=["a split", "another rate"]
-)
-def test_some_frozen_runs_may_shift_on_another_processor_only(benchmark, method, environment, forgiven):
-    old = published("quick", method, benchmark, tuned=True)
+@pytest.mark.parametrize("changed", [as_a_split, at_another_rate])
+def test_some_frozen_runs_may_shift_on_another_processor_only(changed, environment, forgiven):
+    old = changed(published("quick"))
     finding = compare_runs(old, retrained(old, environment, points=2))
     assert (finding.failure is None) == forgiven
     assert ("wide tolerance" in describe_findings([finding], Path("stored"))) == forgiven
@@ -78,14 +86,14 @@ def test_some_frozen_runs_may_shift_on_another_processor_only(benchmark, method,
     ("change", "figures"),
     [
         # The largest shifts measured between two processors: 6.82 on a task, and 1.59 on average.
-        ({"points": [6.82, 4.31, 0, 0, 0, 0, 0], "loss_factor": 1.012}, []),
+        ({"points": [6.82, -2.05, 0], "loss_factor": 1.012}, []),
         ({"points": -3}, ["average"]),
-        ({"points": [0, -11, 0, 0, 0, 0, 0]}, ["acc_task2"]),
+        ({"points": [0, -11, 5]}, ["acc_agnews"]),
         ({"loss_factor": 1.05}, ["mean_loss"]),
     ],
 )
 def test_the_moderate_tolerance_admits_the_measured_noise_and_still_fails(change, figures):
-    old = published("quick", "der++", "banking77", tuned=True)
+    old = as_a_split(published("quick", "der++"))
     finding = compare_runs(old, retrained(old, {"cpu": "other"}, **change))
     assert [measure.name for measure in finding.measures if measure.drifted] == figures
 

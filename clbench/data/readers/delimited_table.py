@@ -12,6 +12,8 @@ from clbench.data.readers.rows import Cells, find_columns, fold, join_label, lab
 from clbench.support.errors import InputError
 
 TITLE_ROWS = 20
+# Longer cells are not compared with the columns' names, which would take long.
+_LONGEST_HEADING = 1000
 
 
 def read_delimited(path: Path, layout: Layout, notes: Notes, tabbed: bool) -> Cells:
@@ -31,7 +33,11 @@ def read_delimited(path: Path, layout: Layout, notes: Notes, tabbed: bool) -> Ce
 
 def _likeness(layout: Layout, cells: list[str]) -> int:
     """How many of the wanted names a row has."""
-    return len(set(map(fold, layout.names)).intersection(map(fold, cells)))
+    return len(
+        set(map(fold, layout.names)).intersection(
+            fold(cell) for cell in cells if len(cell) <= _LONGEST_HEADING
+        )
+    )
 
 
 def wanted_cells(records: Iterator[Record], path: Path, layout: Layout, notes: Notes) -> Cells:
@@ -104,7 +110,10 @@ def _under_header(
             overflowing.setdefault(cells[columns[0]], (record[0], cells[columns[0] :]))
         elif len(header) > used:
             plain.add(cells[columns[0]])
-        if all(fold(cells[column]) == fold(header[column]) for column in columns):
+        if all(
+            fold(cells[column][:_LONGEST_HEADING]) == fold(header[column][:_LONGEST_HEADING])
+            for column in columns
+        ):
             notes.add("skipped {} repeated header(s)", f"{path}, line {record[0]}")
         else:
             yield record[0], [cells[column] for column in columns]

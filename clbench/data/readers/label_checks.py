@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
-from clbench.data.readers.rows import fold
+from clbench.data.readers.rows import fold, label_key
 from clbench.support.errors import InputError
 
 _SEPARATORS = re.compile(r"[,;|+#/\s]+")
@@ -19,10 +19,15 @@ def refuse_minus_one(first_rows: Mapping[str, int], place: Callable[[int], str])
         )
 
 
-def refuse_label_lists(first_rows: Mapping[str, int], place: Callable[[int], str]) -> None:
+def refuse_label_lists(
+    first_rows: Mapping[str, int], place: Callable[[int], str], is_trained_on: bool
+) -> None:
     """`first_rows` has the labels as they are spelt: `3,0` is a list only beside both `3` and `0`."""
     known = set(map(fold, first_rows))
     for label, row in first_rows.items():
+        # In a file to score, any other list is a label that training lacks, and is named with its like.
+        if not is_trained_on and label_key(label) == fold(label):
+            continue
         parts = [part for part in _SEPARATORS.split(fold(label)) if part]
         # A label of several words may stand in a list too.
         phrases = [part.strip() for part in re.split(r"[,;|+#]", fold(label))]

@@ -34,6 +34,7 @@ class LabelRules:
     # The labels that mean "none". None where the user has not said.
     unlabelled: tuple[str, ...] | None = None
     compound_labels: bool = False
+    is_trained_on: bool = True
 
     def key(self, label: str) -> str:
         return label_key(label, self.case_sensitive)
@@ -132,7 +133,7 @@ def _read(source: Source, rules: LabelRules) -> Scan:
     if rules.unlabelled is None and not declared:
         refuse_minus_one({key: row for key, (_, row) in seen.items()}, source.place)
     if not (rules.compound_labels or declared):
-        refuse_label_lists(first_spelt, source.place)
+        refuse_label_lists(first_spelt, source.place, rules.is_trained_on)
     classes = sorted(seen, key=class_order)
     rank = {key: index for index, key in enumerate(classes)}
     # The last entry is what _SKIPPED indexes.

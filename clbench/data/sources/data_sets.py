@@ -81,7 +81,7 @@ def _by_card(layout: Layout, listing: Listing, name: str) -> Layout:
 def _sliced(whole: Source, term: str, name: str, task: TaskSpec) -> Source:
     from datasets import ReadInstruction
 
-    count = len(scan(whole, task.label_rules).codes)
+    count = len(scan(whole, task.label_rules("test")).codes)
     try:
         (part,) = ReadInstruction.from_spec(term).to_absolute({name: count})
     except ValueError as error:
