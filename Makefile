@@ -1,9 +1,10 @@
-# Every target sets up .venv first. Variables: PROFILE, DATA, METHODS, TRIALS, TORCH_INDEX, and ARGS for any other option.
+# Every target sets up .venv first. Variables: PROFILE, DATA, OPEN_DATA, METHODS, TRIALS, TORCH_INDEX, and ARGS for any other option.
 PYTHON ?= python3
 VENV ?= .venv
 TRIALS ?= 12
 NEARBY := $(if $(filter banking77 clinc150,$(subst =, ,$(ARGS))),open,reassembled)
 DATA ?= $(or $(CLBENCH_DATA),$(wildcard ../shared/data/$(NEARBY)))
+OPEN_DATA ?= $(wildcard ../shared/data/open)
 
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
@@ -11,9 +12,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 ON_DATA := $(if $(DATA),--data "$(DATA)")
 OPTIONS := $(if $(PROFILE),--profile $(PROFILE)) $(if $(METHODS),--methods $(METHODS)) $(ARGS)
 TABLES := table1 table2 table3 table4 table5 table6 table8 table9
+OPEN_CHECKS := $(strip $(foreach name,banking77 clinc150,\
+	$(if $(wildcard results/published/$(name)/$(or $(PROFILE),quick)),check-$(name))))
 
 .PHONY: help install demo tables $(TABLES) leaderboard report test test-gpu test-slurm lint
-.PHONY: check check-real
+.PHONY: check check-real check-banking77 check-clinc150 check-maml-cl
 
 help:
 	@echo "make demo        all six tables on synthetic text"
@@ -66,5 +69,16 @@ lint: $(READY)
 check: $(READY)
 	$(BIN)/clbench check --benchmark demo --profile quick --orders 1 --seeds 0 $(OPTIONS)
 
-check-real: $(READY)
+check-real: $(OPEN_CHECKS) $(if $(DATA),check-maml-cl)
+ifeq ($(DATA),)
+	@echo "maml-cl was not checked: DATA does not name the data of its records. See docs/results.md." >&2
+	@$(if $(OPEN_CHECKS),true,exit 2)
+endif
+
+# CLBENCH_DATA is emptied because it names the folder of maml-cl's data.
+check-banking77 check-clinc150: check-%: $(READY)
+	CLBENCH_DATA= $(BIN)/clbench check --benchmark $* $(if $(OPEN_DATA),--data "$(OPEN_DATA)") \
+		--orders 1 --seeds 0 $(OPTIONS)
+
+check-maml-cl: $(READY)
 	$(BIN)/clbench check --benchmark maml-cl $(ON_DATA) --methods paper --orders 2 --seeds 0 $(OPTIONS)
