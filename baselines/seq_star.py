@@ -3,9 +3,9 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import linear, normalize
 
 from clbench import Strategy, context
+from clbench.baselines.cosine_head import CosineHead
 
 
 class SeqStar(Strategy):
@@ -16,17 +16,19 @@ class SeqStar(Strategy):
     resumable = True
     # Its authors allocate the later classes' rows in advance, and let them compete.
     trains_all_classes = True
+    batch_size = 4
+    lr = 1e-5
+    head_lr = 1e-3
 
-    head_lr: Annotated[float, Field(gt=0)] = 1e-3
+    # Passes over the first task in which the encoder trains.
+    warm_up: Annotated[int, Field(ge=1)] = 3
 
     def build_model(self, model: Any) -> nn.Module:
-        model.head = CosineHead(model.head.in_features, self.classes, bias=False)
+        width, model.hidden = (model.hidden or model.head).in_features, None
+        model.head = CosineHead(width, self.classes)
+        if model.encoder is not None and model.encoder.pooling == "auto":
+            model.encoder.pooling = "first"
         return model
-
-    def build_optimizer(self) -> torch.optim.Optimizer:
-        head: dict[str, Any] = {"params": [self.model.head.weight], "lr": self.head_lr}
-        groups = [{"params": self.body()}, head]
-        return torch.optim.Adam(groups, lr=self.settings.lr, eps=self.settings.adam_eps, fused=True)
 
     def make_state(self) -> None:
         self.seen = torch.zeros(self.classes, dtype=torch.bool, device=self.device)
@@ -37,9 +39,11 @@ class SeqStar(Strategy):
         self.fixed = self.seen.clone()
         self.fixed[classes], self.seen[classes] = False, True
 
-    def after_training_exp(self) -> None:
-        for weight in self.body():
-            weight.requires_grad_(False)
+    def before_training_epoch(self) -> None:
+        if self.model.encoder and (
+            context(self).task.position or self.clock.train_exp_epochs >= self.warm_up
+        ):
+            self.model.encoder.requires_grad_(False)
 
     def optimizer_step(self) -> None:
         # Adam's momentum would move a fixed row even without a gradient.
@@ -50,11 +54,3 @@ class SeqStar(Strategy):
 
     def predict(self, x: Tensor) -> Tensor:
         return self.model(x).masked_fill(~self.seen, -torch.inf)
-
-    def body(self) -> list[nn.Parameter]:
-        return [weight for weight in self.model.parameters() if weight is not self.model.head.weight]
-
-
-class CosineHead(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(normalize(input), normalize(self.weight))

@@ -12,6 +12,7 @@ from clbench.planning.request import Request
 from clbench.records.record import Record
 from clbench.records.store import PUBLISHED_MARKER, Store, is_published
 from clbench.records.tuning import add_searches, stored_tuning
+from clbench.reports.gathering import point_to_other_runs
 from clbench.support.console import say
 from clbench.support.errors import InputError
 from clbench.support.files import editing, write_text
@@ -34,6 +35,7 @@ def _publish(experiment: Experiment, root: Path) -> int:
         [record for record in experiment.records if record.outcome and record in current]
     )
     if not records:
+        point_to_other_runs(experiment)
         raise InputError(f"{experiment.store.folder} holds no finished, current runs to publish")
     with editing(root):
         return _add(experiment, records, root)

@@ -16,6 +16,7 @@ from unittest.mock import patch
 from clbench.discovery.code import MethodFile
 from clbench.discovery.groups import is_built_in
 from clbench.discovery.inputs import ABSENT, content_hash, file_name, module_file, variable_hash
+from clbench.support.errors import InputError
 from clbench.support.files import cache_dir
 
 _Owner = Literal["method", "library", "python", "import", "harness"]
@@ -42,6 +43,8 @@ class Observer:
         # By absolute path: the path as it was given, and its hash when it was first read.
         self._read: dict[Path, tuple[Path, str]] = {}
         self._written: set[Path] = set()
+        # Those that were opened for reading before any writing, and not merely looked at.
+        self._opened: set[Path] = set()
         self._is_on, self._own_work = False, threading.local()
 
     @contextmanager
@@ -49,7 +52,13 @@ class Observer:
         """Python announces what it opens. It does not announce variables, or a look at a file's status."""
         sys.addaudithook(self._hear)
         environment = type(os.environ)
-        targets = [(environment, "__getitem__", self._note_variable, 1), (os, "stat", self._note_status, 0)]
+        targets = [
+            (environment, "__getitem__", self._note_variable, 1),
+            (environment, "__iter__", _refuse_all_variables, 0),
+            (os, "stat", self._note_status, 0),
+            # Arrow and Polars do no more than this in Python before they open a file.
+            (os.path, "expanduser", self._note_status, 0),
+        ]
         # safetensors opens its files in compiled code.
         loaded = [sys.modules[name] for name in ("safetensors", "safetensors.torch") if name in sys.modules]
         targets += [(module, "safe_open", self._note_status, 0) for module in loaded]
@@ -76,7 +85,13 @@ class Observer:
             if hasattr(one, "__dict__")
         }
         for path, (given, then) in list(self._read.items()):
-            if path in outputs or (then != ABSENT and not path.exists()):
+            now = content_hash(path)
+            if path in self._opened and path in self._written and then != ABSENT:
+                # Such as a configuration that is saved back. Only a later change is the user's.
+                then = now
+            elif path in outputs or (path not in self._opened and now != then):
+                continue
+            if then != ABSENT and now == ABSENT:
                 continue
             module = modules.get(str(given))
             is_on_the_path = module and module_file(module, self._search_path) == path
@@ -111,13 +126,20 @@ class Observer:
                 _owner(name := getattr(arguments[0], "co_filename", "<code>")) == "method"
                 and Path(name).is_file()
             ):
-                self._note_file(Path(name), _caller(frame, "import") or "library")
+                self._note_opening(Path(name), _caller(frame, "import") or "library")
         elif (path := _path(arguments[event == "os.rename"])) is None:
             return
-        elif event == "os.rename" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
-            self._written.add(_absolute(path))
         else:
-            self._note_file(path, _caller(frame))
+            flags = arguments[2] if event == "open" else os.O_WRONLY if event == "os.rename" else os.O_RDONLY
+            if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_CREAT):
+                self._note_opening(path, _caller(frame))
+            if flags & (os.O_WRONLY | os.O_RDWR):
+                self._written.add(_absolute(path))
+
+    def _note_opening(self, given: Path, caller: _Owner | None) -> None:
+        if caller and (path := _absolute(given)) not in self._written:
+            self._opened.add(path)
+            self._note_file(given, caller)
 
     def _note_status(self, given: Any, frame: FrameType) -> None:
         """Whether a file exists can decide a run, and a library may then read it unannounced."""
@@ -126,7 +148,7 @@ class Observer:
 
     def _note_variable(self, name: Any, frame: FrameType) -> None:
         is_given = isinstance(name, str) and os.environ.get(name) == self._environment.get(name)
-        if is_given and _caller(frame) == "method" and not _OF_THE_WORKER.fullmatch(name):
+        if is_given and _asks_itself(frame) and not _OF_THE_WORKER.fullmatch(name):
             self._variables.add(name)
 
     def _note_file(self, given: Path, caller: _Owner | None) -> None:
@@ -141,6 +163,26 @@ class Observer:
         ]
         if _owner(str(path)) == "method" and not any(map(path.is_relative_to, places)):
             self._read[path] = given, content_hash(path)
+
+
+def _refuse_all_variables(_: Any, frame: FrameType) -> None:
+    if _asks_itself(frame):
+        raise InputError(
+            "it goes through the whole environment, so that any variable would outdate its runs. Read each "
+            'one by name, as in os.environ.get("NAME"). A subprocess inherits what you set in os.environ.'
+        )
+
+
+def _asks_itself(frame: FrameType | None) -> bool:
+    """Libraries read many variables that decide nothing, such as the terminal's width."""
+    while frame and frame.f_globals.get("__name__") in (
+        "os",
+        "posixpath",
+        "collections.abc",
+        "_collections_abc",
+    ):
+        frame = frame.f_back
+    return frame is not None and _owner(frame.f_code.co_filename) == "method"
 
 
 def _path(given: Any) -> Path | None:

@@ -59,10 +59,9 @@ class Sweep:
         experiment.save_manifest()
         summary = self._run(jobs) if jobs else Summary()
         experiment.reload()
-        for line in (
-            [] if summary.submitted or summary.failures else _changes(experiment, experiment.missing(missing))
-        ):
-            warn(f"new runs are outdated already, and are left out. {line}")
+        if not (summary.submitted or summary.failures):
+            changes = _changes(experiment, experiment.missing(missing))
+            summary.failures += [f"new runs are outdated already. {line}" for line in changes]
         _tidy(experiment)
         _repeat_warnings(experiment.finished(runs))
         summary.found += len(distinct) - len(missing)

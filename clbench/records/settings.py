@@ -25,6 +25,9 @@ MemorySize = int | Literal["auto", "unlimited"]
 _Size = Annotated[
     Annotated[int, Field(ge=1)] | None, BeforeValidator(lambda size: None if size == "all" else size)
 ]
+_Rate = Annotated[
+    Annotated[float, Field(gt=0)] | None, BeforeValidator(lambda rate: None if rate == "none" else rate)
+]
 
 
 Value = bool | int | float | str | None
@@ -65,6 +68,8 @@ class Settings(BaseModel):
     epochs: Variant[int] = Field(1, ge=1)
     each_order: Variant[bool] = False
     head: Literal["growing", "full"] = "growing"
+    # None is `lr`.
+    head_lr: Variant[_Rate] = None
 
     @model_validator(mode="after")
     def _interval_holds_a_batch(self) -> Self:
@@ -88,7 +93,13 @@ class Settings(BaseModel):
 
 
 # What a record means when it lacks a setting. A new setting gets the value that runs had before it existed.
-IMPLIED: dict[str, Value] = {"pooling": "auto", "epochs": 1, "each_order": False, "head": "full"}
+IMPLIED: dict[str, Value] = {
+    "pooling": "auto",
+    "epochs": 1,
+    "each_order": False,
+    "head": "full",
+    "head_lr": None,
+}
 VARIANT_KEYS = tuple(key for key, field in Settings.model_fields.items() if _VARIANT in field.metadata)
 # What decides the inputs that a model is given.
 INPUT_KEYS = (

@@ -29,7 +29,7 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | 
     for key in experiment.grid.swept:
         raise InputError(f"a table never mixes values of {key}; give --set {key} one value")
     if not experiment.trains:
-        _point_to_other_runs(experiment)
+        point_to_other_runs(experiment)
     if is_published(experiment.root):
         results = published_results(experiment.store, experiment.overrides, experiment.grid.tuning)
         if not results.records:
@@ -173,7 +173,7 @@ def _named(request: Request, recorded: Collection[str]) -> list[str] | None:
     return [name for name in names if name in recorded]
 
 
-def _point_to_other_runs(experiment: Experiment) -> None:
+def point_to_other_runs(experiment: Experiment) -> None:
     """For a user who has left out --benchmark or --profile."""
     others = [store for store in Store.all_under(experiment.root) if store != experiment.store]
     if others and not experiment.records:

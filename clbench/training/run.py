@@ -27,7 +27,7 @@ from clbench.training.optimizers import OptimizerWatch
 from clbench.training.ordering import class_balanced, grouped, joined, shuffled
 from clbench.training.outcome import Progress, accuracies, classes_by_task, outcome_of
 from clbench.training.resuming import NotResumable, restore, state_of
-from clbench.training.scoring import mixed, scores_on, task_by_task, tell_loggers
+from clbench.training.scoring import mixed, scores_on, task_by_task, tell_loggers, tie_warning
 from clbench.training.seeding import derive_seed, global_state, seed_globals, set_global_state, shielded
 from clbench.training.setup import Setup, plain_model
 from clbench.training.soundness import check_finite, check_what_is_scored
@@ -96,6 +96,7 @@ class Run:
                 if finished == len(self.stream):
                     self._refuse_an_empty_budget()
                     self.scored = self.scored or self.score()
+                    self.strategy.tally.warn(tie_warning(self.scored))
                 elif len(progress.curve) < finished and not self.setup.is_trained_once:
                     progress.curve.append(accuracies(self.score(sample)))
         self._count_time_and_flops()
@@ -110,9 +111,8 @@ class Run:
             return ordered, setup.settings.batch_size
 
         batches = Batches(arrange, self._ledger, strategy._arrivals, self.progress.batches)
-        after_pass = self._optimizers.refuse_stray_gradients
         train_task(
-            strategy, Experience(batches, strategy.clock.train_exp_counter, self.after_step, after_pass)
+            strategy, Experience(batches, strategy.clock.train_exp_counter, self.after_step, self._after_pass)
         )
         if not strategy.clock.train_exp_iterations and isinstance(strategy, MetaStrategy):
             strategy.tally.warn(
@@ -122,6 +122,11 @@ class Run:
         check_finite(strategy)
         self.weigh()
         self.enforce_budget()
+
+    def _after_pass(self) -> None:
+        self._optimizers.refuse_stray_gradients()
+        # Before the hooks of the task's end can empty what it has gathered.
+        self._weigh_bytes()
 
     def after_step(self) -> None:
         strategy, clock = self.strategy, self.strategy.clock
@@ -195,7 +200,13 @@ class Run:
         self.progress.train_flops += self._counted[1] - before
 
     def weigh(self) -> None:
-        progress, memory, outside = self.progress, self.strategy.memory, 0
+        progress, memory, outside = self.progress, self.strategy.memory, self._weigh_bytes()
+        progress.examples_outside = max(progress.examples_outside, outside)
+        progress.memory_peak = max(progress.memory_peak, memory.peak, len(memory) + outside)
+
+    def _weigh_bytes(self) -> int:
+        """Gives the number of examples that are held outside the memory."""
+        progress, outside = self.progress, 0
         try:
             in_memory, self._last_bytes, outside = self._scales.weigh(self.strategy)
         except Unserialisable as reason:
@@ -205,8 +216,7 @@ class Run:
             other = sum(self._last_bytes.values())
             progress.state_bytes = max(progress.state_bytes, in_memory + other)
             progress.other_bytes = max(progress.other_bytes, other)
-        progress.examples_outside = max(progress.examples_outside, outside)
-        progress.memory_peak = max(progress.memory_peak, memory.peak, len(memory) + outside)
+        return outside
 
     def enforce_budget(self) -> None:
         peak, budget = self.progress.memory_peak, self.setup.options.get("memory_size")

@@ -19,6 +19,7 @@ from clbench.training.ordering import joined
 from clbench.training.seeding import derive_seed
 
 TEST_BATCH_ROWS = 500
+_MOST_TIES = 0.1
 
 # Places among the joined test examples, and their task if the method is told it.
 Deal = tuple[Tensor, CurrentTask | None]
@@ -99,6 +100,13 @@ def are_right(scored: Task, classes: list[int] | None = None) -> Tensor:
     rivals = torch.arange(scored.x.shape[1]) if classes is None else torch.tensor(classes)
     scores = scored.x.index_select(1, rivals)
     return (rivals[scores.argmax(1)] == scored.y) & ~_is_no_answer(scores)
+
+
+def tie_warning(scored: list[Task]) -> str | None:
+    tied = sum(int(((task.x == task.x.amax(1, keepdim=True)).sum(1) > 1).sum()) for task in scored)
+    if tied <= _MOST_TIES * sum(map(len, scored)):
+        return None
+    return f"over {_MOST_TIES:.0%} of its test examples have no single best score, as if a sigmoid saturated"
 
 
 def _is_no_answer(scores: Tensor) -> Tensor:

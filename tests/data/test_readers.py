@@ -246,6 +246,15 @@ def test_each_split_of_a_workbook_has_its_sheet():
         sample(one_task(train="b.xlsx", test="b.xlsx", sheet="One"))
 
 
+def test_a_workbook_is_read_as_it_is_shown():
+    book = openpyxl.Workbook()
+    for row in (HEADER, ["a", 1.1], ["b", 1.1], ["c", 1.234], ["d", "#N/A"]):
+        book.active.append(row)
+    book.active["B3"].number_format = book.active["B4"].number_format = "0.00"
+    book.save("a.xlsx")
+    assert read("a.xlsx") == [["a", "1.1"], ["b", "1.10"], ["c", "1.234"], ["d", ""]]
+
+
 def test_parallel_files_get_advice_that_applies():
     Path("train").mkdir()
     saved("train/seq.in", "a text\n"), saved("train/label", "sea\n")

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from clbench.discovery.finding import discover
@@ -20,12 +21,15 @@ READERS = {
     "changed-path": 'sys.path.append(str(HERE.parent / "lib")) or __import__("far").WIDTH',
     "if-there": '384 if (HERE / "wide").exists() else 2',
     "listing": 'len(list(Path("parts").glob("*"))) ** 8 + 1',
+    "saved-back": 'json.dump(C := json.load(open("back.json")), open("back.json", "w")) or C["width"]',
+    "arrow": 'parquet.read_table("width.parquet")["width"][0].as_py()',
     "weights": 'int(load_file("width.safetensors")["width"])',
 }
 HEADER = """
 import json, os, sys, tempfile
 from pathlib import Path
 import numpy as np, torch
+from pyarrow import parquet
 from safetensors.torch import load_file
 from clbench.baselines.ncm import Ncm
 HERE = Path(__file__).parent
@@ -58,6 +62,8 @@ def test_a_change_to_any_input_outdates_the_run_and_taking_it_back_restores_it(m
         for path in map(Path, ("methods/wide", "parts/2")):
             path.touch() if width > 2 else path.unlink(missing_ok=True)
         save_file({"width": torch.tensor(width)}, "width.safetensors")
+        write("back.json", f'{{"width": {width}}}')
+        pd.DataFrame({"width": [width]}).to_parquet("width.parquet")
         monkeypatch.setenv("WIDTH", f"00000{width}")
 
     tops = {
@@ -70,16 +76,16 @@ def test_a_change_to_any_input_outdates_the_run_and_taking_it_back_restores_it(m
     monkeypatch.setenv("PYTHONPATH", str(Path("src").absolute()))
     command = f"{RUN} --methods {','.join(READERS)},ncm"
     put(2)
-    assert "10 trained" in clbench(command).stderr
+    assert "12 trained" in clbench(command).stderr
     narrow = averages()
     put(384)
     assert averages().keys() == {"ncm"}
     done = clbench(command).stderr
-    assert "9 trained, 1 already done" in done
+    assert "11 trained, 1 already done" in done
     assert "Changed since variable was trained: the variable WIDTH." in done
     assert all(average > narrow[name] + 20 for name, average in averages().items() if name != "ncm")
     put(2, "  # as it was")
-    assert "0 trained, 10 already done" in clbench(command).stderr
+    assert "0 trained, 12 already done" in clbench(command).stderr
     assert averages() == narrow
     stored = "".join(path.read_text() for path in record_files())
     assert not any(secret in stored for secret in (str(Path.cwd().parent), "00000384"))
@@ -93,6 +99,7 @@ def chores():
     Path("log.txt").read_text()
     with tempfile.TemporaryDirectory() as folder:
         torch.save(torch.ones(1), f"{folder}/best.pt"), torch.load(f"{folder}/best.pt")
+    Path("last.pt").exists(), torch.save(torch.rand(1), "last.pt"), __import__("shutil").which("ls")
     os.environ["SET_BY_THE_RUN"] = "1"
     os.environ["SET_BY_THE_RUN"], os.environ.get("OMP_NUM_THREADS"), warnings.warn("shows its line")
 """
@@ -100,6 +107,11 @@ def chores():
     clbench(f"{RUN} --methods tidy,er,ewc")
     inputs = {run.method.name: run.inputs for run in Store(Path("results/local/demo/quick")).load()}
     assert inputs == {"tidy": {}, "er": {}, "ewc": {}}
+
+
+def test_going_through_the_whole_environment_is_refused_with_the_mend():
+    write_method("mine", 'int({key: value for key, value in os.environ.items()}.get("WIDTH", 2))')
+    assert "Read each one by name" in clbench(f"{RUN} --methods mine", status=1).stderr
 
 
 def test_a_default_that_is_read_from_a_file_follows_the_file():

@@ -30,7 +30,8 @@ FRAGILE = """
 
         def criterion(self):
             loss = super().criterion()
-            if Path("mended").exists():
+            # Asked in a way that does not make the file an input.
+            if os.access("mended", os.F_OK):
                 return loss
             if self.fault == "raises":
                 raise KeyError("planted")

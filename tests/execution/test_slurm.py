@@ -22,7 +22,8 @@ WAITS = """
         name, resumable = "waits", True
 
         def criterion(self):
-            while self.clock.train_iterations == 15 and Path("hold").exists():
+            # Asked in a way that does not make the file an input.
+            while self.clock.train_iterations == 15 and os.access("hold", os.F_OK):
                 Path("process").write_text(str(os.getpid()))
                 Path("held").write_text(os.environ["SLURM_JOB_ID"])
                 time.sleep(0.1)

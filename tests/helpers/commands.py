@@ -16,11 +16,12 @@ CLBENCH = [sys.executable, "-m", "clbench"]
 SMALL_DEMO = "--benchmark demo --set train_size=250 --set test_size=250"
 PAPER = ["maml", "replay", "agem", "oml-er", "oml-er-limit", "pmr", "maml-cl-all", "maml-cl-random"]
 BUILT_IN = [*PAPER, "naive", "er", "er-ace", "der++", "slda", "joint"]
-EXTRAS = ["naive-bayes", "ncm", "klda", "ewc", "lwf", "er-ema", "anml-er", "seq-star", "o-lora", "steady"]
+EXTRAS = ["naive-bayes", "ncm", "klda", "ranpac", "fecam", "ewc", "lwf", "er-ema", "mir", "gdumb"]
+EXTRAS += ["anml-er", "seq-star", "o-lora", "steady"]
 # A checkout's methods/ may hold a user's files too.
 OWN_FILES = [f"methods/{name}" for name in ("__init__.py", "maml_cl.py", "steady.py", "search.toml")]
 ON_FEATURES = [name for name in BUILT_IN + EXTRAS if name != "o-lora"]
-FINE_TUNED = [name for name in BUILT_IN + EXTRAS if name not in ("slda", "ncm", "klda", "steady")]
+FINE_TUNED = [name for name in BUILT_IN + EXTRAS if name not in ("slda", "ncm", "klda", "fecam", "steady")]
 
 
 def clbench(command, *more, status=0, **environment):

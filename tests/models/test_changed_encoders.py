@@ -104,8 +104,8 @@ def test_the_fast_path_serves_plain_lora_alone_and_gives_pefts_gradients(name, t
         afterwards(encoder)
     # In float32, random adapters on every layer round even PEFT's own gradient by more than 1e-4.
     encoder.double()
-    slow = GenericEncoder.forward
-    monkeypatch.setattr(GenericEncoder, "forward", lambda *given: slow_passes.append(1) or slow(*given))
+    slow = GenericEncoder._pooled
+    monkeypatch.setattr(GenericEncoder, "_pooled", lambda *given: slow_passes.append(1) or slow(*given))
     trained = [weight for weight in encoder.parameters() if weight.requires_grad]
     ours, theirs = encoder(rows), PaddedEncoder(encoder.transformer)(rows)
     gradients = [

@@ -54,5 +54,5 @@ def test_the_same_files_are_tokenised_again_when_the_library_treats_them_otherwi
 
 def test_bert_tiny_lower_cases():
     folder = fetch_weights(PROFILES["small"]["encoder"]).folder
-    assert tokenizing.unknown_share(folder, ["The Soup was Cold"]) == 0
-    assert tokenizing.unknown_share(folder, ["soup 🙂"]) == 0.5
+    assert tokenizing.unknown_share(folder, ["The Soup was Cold"], 200) == 0
+    assert tokenizing.unknown_share(folder, ["soup 🙂"], 200) == 0.5

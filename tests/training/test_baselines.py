@@ -117,6 +117,8 @@ def test_er_ace_keeps_new_rows_from_pushing_old_classes_down():
         strategy.model(x), y
     )
     assert strategy.criterion().item() == pytest.approx(expected.item(), rel=1e-5)
+    cosines = torch.cosine_similarity(strategy.model.embed(x)[:, None], strategy.model.head.weight, dim=2)
+    torch.testing.assert_close(strategy.model(x), 10 * cosines)
 
 
 def test_der_adds_the_stored_logits_and_labels_to_the_loss():

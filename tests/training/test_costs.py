@@ -297,3 +297,17 @@ def test_task_aware_accuracy_lets_only_the_tasks_classes_compete():
 def test_a_task_whose_classes_are_all_ruled_out_scores_nothing():
     rules_out = type("Method", (Strategy,), {"predict": lambda _, x: torch.eye(9)[[5] * len(x)].log()})
     assert trained(rules_out).outcome().measures["task_aware"] == pytest.approx(25 / 3)
+
+
+def test_what_is_gathered_during_a_task_counts_though_it_is_dropped_at_its_end():
+    class Gathers(Strategy):
+        def make_state(self):
+            self.rows = []
+
+        def after_stream_batch(self, x, y):
+            self.rows.append(x)
+
+        def after_training_exp(self):
+            self.rows = []
+
+    assert costs(Gathers, "state_bytes") == pytest.approx(200 * 16 * 4, rel=0.05)

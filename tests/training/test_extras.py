@@ -6,7 +6,9 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import cdist
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import NearestCentroid
@@ -59,7 +61,7 @@ def test_klda_is_batch_lda_on_those_features():
     torch.testing.assert_close(strategy.predict(test).softmax(1), (-distances / 2).softmax(1))
 
 
-@pytest.mark.parametrize("method", ["naive-bayes", "ncm", "klda"])
+@pytest.mark.parametrize("method", ["naive-bayes", "ncm", "klda", "fecam"])
 def test_what_declares_itself_order_free_is(method):
     data = make_data()
     other = final_scores(method, data, order=["amazon", "yelp", "agnews"])
@@ -142,21 +144,132 @@ def test_anml_adapts_the_predictor_alone_and_trains_the_gate_on_the_query(fine_t
     assert max(compared) < 1e-4
 
 
-def test_seq_star_trains_only_the_current_classes_rows_after_the_first_task():
-    run = make_run("seq-star")
+def test_seq_star_trains_only_the_current_classes_rows_after_the_first_task(toy_encoder):
+    data = make_data(train=40, tokens=True)
+    run = make_run("seq-star", data, toy_encoder)
     model, states = run.strategy.model, []
     for tasks in range(4):
         run.advance(tasks)
-        states.append((weights(model.hidden), model.head.weight.detach().clone()))
+        states.append((weights(model.encoder), model.head.weight.detach().clone()))
     moves = [
         (not torch.equal(old[0], new[0]), (old[1] != new[1]).any(1).nonzero().flatten().tolist())
         for old, new in itertools.pairwise(states)
     ]
     # At first the rows of later classes train too, since the authors allocate them in advance.
     assert moves == [(True, [*range(9)]), (False, [5, 6, 7, 8]), (False, [0, 1, 2, 3, 4])]
-    x = make_data().test[0].x
-    cosines = torch.cosine_similarity(model.embed(x)[:, None], model.head.weight, dim=2)
+    x = data.test[0].x[:, :7].long()
+    first_token = model.encoder.transformer(x).last_hidden_state[:, 0]
+    cosines = torch.cosine_similarity(first_token[:, None], model.head.weight, dim=2)
     torch.testing.assert_close(run.strategy.predict(x), cosines)
+
+
+def test_seq_star_fixes_the_encoder_after_its_warm_up(toy_encoder):
+    states = []
+    note = hook("after_training_epoch", lambda strategy: states.append(weights(strategy.model.encoder)))
+    make_run("seq-star", make_data(train=25, tokens=True), toy_encoder, plugins=[note], epochs=5).advance(1)
+    assert [not torch.equal(*pair) for pair in itertools.pairwise(states)] == [True, True, False, False]
+
+
+def test_the_head_may_have_a_rate_of_its_own():
+    run = make_run("naive", make_data(train=25), lr=1e-4, head_lr=1e-2)
+    model = run.strategy.model
+    before = weights(model.hidden), weights(model.head)
+    run.advance(1)
+    # Adam's first step is as long as its rate.
+    steps = [
+        float((weights(part) - old).abs().max())
+        for part, old in zip((model.hidden, model.head), before, strict=True)
+    ]
+    assert steps == pytest.approx([1e-4, 1e-2], rel=0.01)
+
+
+def test_fecam_is_the_mahalanobis_distance_under_shrunk_correlations():
+    data = make_data()
+    x, y = (one.numpy() for one in all_of(data.train))
+    x, test, distances = normalize(x), normalize(all_of(data.test)[0]), []
+    for rows in (x[y == label] for label in range(9)):
+        shrunk = np.cov(rows.T) + 0.3 * np.cov(rows.T).diagonal().mean() * np.eye(16)
+        precision = np.linalg.inv(shrunk / np.sqrt(np.outer(shrunk.diagonal(), shrunk.diagonal())))
+        distances.append(cdist(test, [rows.mean(0)], "mahalanobis", VI=precision)[:, 0] ** 2)
+    np.testing.assert_allclose(
+        final_scores("fecam", data, shrinkage=0.3), -np.transpose(distances), rtol=1e-4
+    )
+
+
+def test_fecam_takes_a_class_of_one_example():
+    assert trained("fecam", make_data(train=5)).outcome().average > 30
+
+
+def test_ranpac_is_scikit_learns_ridge_regression_with_the_ridge_that_the_last_task_chooses():
+    data = make_data()
+    run = trained("ranpac", data, ridge_factor=2.0)
+    lift, last = run.strategy.lift, run.stream[-1]
+
+    def fitted(x, y, ridge):
+        return Ridge(ridge, fit_intercept=False).fit(lift(x).double(), np.eye(9)[y])
+
+    def error(ridge):
+        return np.square(
+            fitted(last.x[:160], last.y[:160], ridge).predict(lift(last.x[160:])) - np.eye(9)[last.y[160:]]
+        ).sum()
+
+    ridge = min(10.0 ** np.arange(9), key=error)
+    expected = fitted(*all_of(data.train), 2 * ridge).predict(lift(all_of(data.test)[0]))
+    np.testing.assert_allclose(all_of(run.scored)[0], expected, atol=1e-3)
+
+
+def test_ranpac_adapts_to_the_first_task_alone_and_then_reads_it_with_the_adapted_encoder(toy_encoder):
+    run = make_run("ranpac", make_data(train=50, tokens=True), toy_encoder)
+    strategy, first = run.strategy, run.stream[0]
+    before = {name: weight.clone() for name, weight in strategy.model.encoder.named_parameters()}
+    run.advance(1)
+    moved = {
+        name for name, one in strategy.model.encoder.named_parameters() if not torch.equal(one, before[name])
+    }
+    assert moved == {name for name in before if "lora_" in name}
+    torch.testing.assert_close(
+        strategy.sums, strategy.lift(first.x).T @ torch.eye(9)[first.y], rtol=1e-4, atol=1e-3
+    )
+    adapted = weights(strategy.model)
+    run.advance()
+    assert torch.equal(weights(strategy.model), adapted)
+
+
+def test_mir_replays_the_examples_whose_loss_a_step_would_raise_most():
+    strategy = one_more_step("mir", batch_size=10)
+    (x, y), model = strategy.memory.all(), strategy.model
+    model.zero_grad()
+    strategy.loss_on(strategy.mb_x, strategy.mb_y).backward()
+    stepped = copy.deepcopy(model)
+    with torch.no_grad():
+        for ahead, weight in zip(stepped.parameters(), model.parameters(), strict=True):
+            ahead -= 1e-2 * weight.grad
+    worst = (
+        cross_entropy(stepped(x), y, reduction="none") - cross_entropy(model(x), y, reduction="none")
+    ).topk(10)[1]
+    total = strategy.loss_on(strategy.mb_x, strategy.mb_y) + cross_entropy(model(x[worst]), y[worst])
+    expected = torch.autograd.grad(total, model.head.weight)[0]
+    strategy.after_backward()
+    torch.testing.assert_close(model.head.weight.grad, expected)
+
+
+def test_gdumb_learns_from_its_memory_alone_and_keeps_nothing_else():
+    run = make_run("gdumb")
+    untrained = weights(run.strategy.model)
+    run.advance()
+    outcome = run.outcome()
+    assert torch.equal(weights(run.strategy.model), untrained)
+    assert (
+        outcome.memory_peak,
+        outcome.measures["bytes_outside_memory"],
+        outcome.measures["train_flops"],
+    ) == (45, 0, 0)
+    assert min(outcome.accuracy.values()) > 60
+
+
+def test_o_lora_is_scored_within_the_task(toy_encoder):
+    outcome = trained("o-lora", make_data(train=50, tokens=True), toy_encoder).outcome()
+    assert outcome.average == pytest.approx(outcome.measures["task_aware"])
 
 
 def test_o_lora_sums_its_adapters_and_trains_the_last_against_the_others(toy_encoder):
@@ -197,4 +310,4 @@ def test_o_lora_sums_its_adapters_and_trains_the_last_against_the_others(toy_enc
                 )
                 assert up.any()
                 layer.weight += 4 * up @ down
-        assert relative_error(strategy.predict(data.test[0].x), plain(data.test[0].x)) < 1e-4
+        assert relative_error(strategy.model(data.test[0].x), plain(data.test[0].x)) < 1e-4

@@ -190,3 +190,8 @@ def test_a_row_without_an_answer_is_wrong_and_nothing_more(score, head):
 def test_an_answer_outside_the_task_is_not_the_tasks_first_class():
     method = type("Topic", (Strategy,), {"predict": lambda self, x: torch.eye(9)[[8] * len(x)]})
     assert trained(method).outcome().measures["task_aware"] == pytest.approx(25 / 3)
+
+
+def test_saturated_scores_are_warned_of():
+    saturated = type("Saturated", (Strategy,), {"predict": lambda self, x: (1e4 * self.model(x)).sigmoid()})
+    assert "no single best score" in trained(saturated).outcome().warnings[0]

@@ -1,6 +1,7 @@
 """The wanted columns of an Excel workbook."""
 
 import itertools
+import re
 import warnings
 import zipfile
 import zlib
@@ -69,9 +70,19 @@ def _has_columns(sheet: Any, layout: Layout) -> bool:
 
 
 def _records(sheet: Any) -> Iterator[Record]:
-    from openpyxl.utils.escape import unescape
-
     # Some programs state a wrong size, and rows beyond it would be lost.
     sheet.reset_dimensions()
-    for row, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        yield row, ["" if value is None else unescape(str(value)) for value in values]
+    for row, cells in enumerate(sheet.iter_rows(), 1):
+        yield row, list(map(_as_shown, cells))
+
+
+def _as_shown(cell: Any) -> str:
+    """An error such as #N/A is no value. The labels 1.1 and 1.10 are one number in two formats."""
+    from openpyxl.utils.escape import unescape
+
+    if cell.value is None or cell.data_type == "e":
+        return ""
+    if type(cell.value) is float and (decimals := re.fullmatch(r"0\.(0+)", cell.number_format)):
+        padded = f"{cell.value:.{len(decimals[1])}f}"
+        return padded if float(padded) == cell.value else str(cell.value)
+    return str(unescape(str(cell.value)))

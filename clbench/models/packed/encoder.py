@@ -86,7 +86,7 @@ class PackedEncoder(GenericEncoder):
             ]
         )
         pooler = transformer.pooler
-        if pooler is not None:
+        if pooler is not None and self.pooling in ("auto", "pooler"):
             encoded = (pooler if self._albert else pooler.dense)(encoded).tanh()
         return encoded[to_device(unsort, weight.device)]
 

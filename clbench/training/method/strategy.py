@@ -140,8 +140,17 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
         return []
 
     def build_optimizer(self) -> torch.optim.Optimizer | None:
-        group = {"params": [weight for _, weight in trainable_weights(self.model)]}
-        return Adam([group], lr=self.settings.lr, eps=self.settings.adam_eps, fused=True)
+        groups: list[dict[str, Any]] = [{"params": [weight for _, weight in trainable_weights(self.model)]}]
+        if self.settings.head_lr is not None:
+            heads = [
+                module for name, module in self.model.named_modules() if name.rpartition(".")[2] == "head"
+            ]
+            if not heads:
+                raise InputError("head_lr is the rate of model.head, and this method's model has none")
+            weights, in_head = groups[0]["params"], set(heads[0].parameters())
+            groups[0]["params"] = [weight for weight in weights if weight not in in_head]
+            groups.append({"params": [one for one in weights if one in in_head], "lr": self.settings.head_lr})
+        return Adam(groups, lr=self.settings.lr, eps=self.settings.adam_eps, fused=True)
 
     def arrange_stream(self, tasks: list[Task]) -> list[Task]:
         """Receives the shuffled tasks in the run's order. Scores are taken after each one returned."""
