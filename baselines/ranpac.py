@@ -20,7 +20,7 @@ class RanPac(Strategy):
     name = "ranpac"
     label = "RanPAC"
     resumable = True
-    lr = 1e-3
+    lr = 3e-4
 
     features: Annotated[int, Field(ge=1)] = 5000
     # It multiplies the ridge that the latest task's examples choose.

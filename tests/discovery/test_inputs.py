@@ -99,7 +99,7 @@ def chores():
     Path("log.txt").read_text()
     with tempfile.TemporaryDirectory() as folder:
         torch.save(torch.ones(1), f"{folder}/best.pt"), torch.load(f"{folder}/best.pt")
-    Path("last.pt").exists(), torch.save(torch.rand(1), "last.pt"), __import__("shutil").which("ls")
+    Path("last.pt").exists(), torch.save(torch.rand(1), "last.pt")
     os.environ["SET_BY_THE_RUN"] = "1"
     os.environ["SET_BY_THE_RUN"], os.environ.get("OMP_NUM_THREADS"), warnings.warn("shows its line")
 """
