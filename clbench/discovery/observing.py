@@ -27,8 +27,11 @@ _OF_THE_WORKER = re.compile(
     r"\w+_NUM_THREADS|(SLURM|SRUN|SUBMITIT)\w*|CUDA_VISIBLE_DEVICES|HF_HUB_OFFLINE|PYTHONHASHSEED"
     r"|TOKENIZERS_PARALLELISM"
 )
-_READS = frozenset({"open", "os.listdir", "os.scandir", "sqlite3.connect"})
-_EVENTS = _READS | {"exec", "os.rename"}
+_EVENTS = frozenset({"open", "exec", "os.listdir", "os.scandir", "os.rename", "sqlite3.connect"})
+# Through these, a variable is still read by whoever called them.
+_PLAIN_ACCESS = ("os", "posixpath", "collections.abc", "_collections_abc")
+# They are the method's own even if it is installed among the libraries.
+_method_files: set[Path] = set()
 
 
 class Observer:
@@ -37,6 +40,8 @@ class Observer:
         self._code: set[Path] = set()
         with suppress(SyntaxError, OSError):
             self._code = set(source.read())
+        _method_files.update(self._code)
+        _owner.cache_clear()
         # Names and hashes that an interrupted attempt had noted.
         self.earlier: dict[str, str] = {}
         self._variables: set[str] = set()
@@ -175,12 +180,7 @@ def _refuse_all_variables(_: Any, frame: FrameType) -> None:
 
 def _asks_itself(frame: FrameType | None) -> bool:
     """Libraries read many variables that decide nothing, such as the terminal's width."""
-    while frame and frame.f_globals.get("__name__") in (
-        "os",
-        "posixpath",
-        "collections.abc",
-        "_collections_abc",
-    ):
+    while frame and frame.f_globals.get("__name__") in _PLAIN_ACCESS:
         frame = frame.f_back
     return frame is not None and _owner(frame.f_code.co_filename) == "method"
 
@@ -212,6 +212,8 @@ def _owner(file: str) -> _Owner:
     path = Path(file)
     if path.is_relative_to(_PACKAGE) or is_built_in(path):
         return "harness"
+    if path in _method_files:
+        return "method"
     if {"site-packages", "dist-packages"}.intersection(path.parts):
         return "library"
     if file.startswith("<") or path.is_relative_to(_PYTHON):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from clbench.discovery.code import MethodFile
 from clbench.discovery.finding import discover
 from clbench.execution.pool import Pool
 from clbench.execution.sweep import describer
@@ -112,6 +113,13 @@ def chores():
 def test_going_through_the_whole_environment_is_refused_with_the_mend():
     write_method("mine", 'int({key: value for key, value in os.environ.items()}.get("WIDTH", 2))')
     assert "Read each one by name" in clbench(f"{RUN} --methods mine", status=1).stderr
+
+
+def test_a_method_that_is_installed_among_libraries_has_inputs_too():
+    write("site-packages/mine.py", f"{HEADER}os.getenv('WIDTH')\nclass Mine(Narrow):\n name = 'mine'")
+    source = MethodFile(Path("site-packages/mine.py").resolve(), Path("site-packages").resolve())
+    with Pool() as pool:
+        assert describer(pool)(source)["inputs"] == {"variable:WIDTH": "absent"}
 
 
 def test_a_default_that_is_read_from_a_file_follows_the_file():

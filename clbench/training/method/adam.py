@@ -6,15 +6,32 @@ from typing import Any
 from weakref import WeakSet
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.adam import adam
 from torch.utils.weak import WeakIdKeyDictionary
+
+from clbench.support.errors import InputError
 
 _FEWEST_ROWS = 4096
 # Beyond this share of a table's rows, gathering them costs more than it saves.
 _MOST_LIVE = 0.25
 # The fused kernel rounds a tail that does not fill a vector in another way.
 _VECTOR = 16
+
+
+def weight_groups(model: nn.Module, head_lr: float | None) -> list[dict[str, Any]]:
+    """The trainable weights, with the head's apart if it has a rate of its own."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    if head_lr is None:
+        return [{"params": weights}]
+    heads = [module for name, module in model.named_modules() if name.rpartition(".")[2] == "head"]
+    if not heads:
+        raise InputError("head_lr is the rate of model.head, and this method's model has none")
+    in_head = set(heads[0].parameters())
+    return [
+        {"params": [weight for weight in weights if weight not in in_head]},
+        {"params": [weight for weight in weights if weight in in_head], "lr": head_lr},
+    ]
 
 
 class Adam(torch.optim.Adam):

@@ -16,7 +16,7 @@ from clbench.models.classifier import Classifier
 from clbench.models.tokens import on_host
 from clbench.records.settings import VARIANT_KEYS, Settings
 from clbench.support.errors import InputError, unknown
-from clbench.training.method.adam import Adam
+from clbench.training.method.adam import Adam, weight_groups
 from clbench.training.method.arrivals import Arrivals, MaskedCrossEntropy
 from clbench.training.method.declarations import KEYWORDS, Declarations, declare
 from clbench.training.method.hooks import Hooks, OwnHooks, hooks_of
@@ -140,16 +140,7 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
         return []
 
     def build_optimizer(self) -> torch.optim.Optimizer | None:
-        groups: list[dict[str, Any]] = [{"params": [weight for _, weight in trainable_weights(self.model)]}]
-        if self.settings.head_lr is not None:
-            heads = [
-                module for name, module in self.model.named_modules() if name.rpartition(".")[2] == "head"
-            ]
-            if not heads:
-                raise InputError("head_lr is the rate of model.head, and this method's model has none")
-            weights, in_head = groups[0]["params"], set(heads[0].parameters())
-            groups[0]["params"] = [weight for weight in weights if weight not in in_head]
-            groups.append({"params": [one for one in weights if one in in_head], "lr": self.settings.head_lr})
+        groups = weight_groups(self.model, self.settings.head_lr)
         return Adam(groups, lr=self.settings.lr, eps=self.settings.adam_eps, fused=True)
 
     def arrange_stream(self, tasks: list[Task]) -> list[Task]:
