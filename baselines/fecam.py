@@ -19,7 +19,7 @@ class Fecam(Strategy):
     trains_encoder = False
 
     # How much of a class's mean variance is added to each of its variances.
-    shrinkage: Annotated[float, Field(gt=0)] = 1.0
+    added_variance: Annotated[float, Field(gt=0)] = 1.0
 
     def build_optimizer(self) -> None:
         return None
@@ -55,6 +55,6 @@ class Fecam(Strategy):
         """Cholesky's, of the class's shrunk correlations. Their scale is the same for all classes."""
         scatter = self.products[label] - self.sums[label].outer(self.sums[label]) / self.counts[label]
         # The least amount is for a class of one example, whose distance is then Euclid's.
-        scatter.diagonal().add_(self.shrinkage * scatter.diagonal().mean() + 1e-12)
+        scatter.diagonal().add_(self.added_variance * scatter.diagonal().mean() + 1e-12)
         deviations = scatter.diagonal().sqrt()
         return torch.linalg.cholesky(scatter / deviations.outer(deviations)).float()

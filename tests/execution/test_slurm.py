@@ -81,7 +81,7 @@ def test_a_cancelled_job_is_made_up_by_the_next_sweep(sweep):
     assert exported() == exported("--results local")
 
 
-def test_a_requeued_job_resumes_with_the_method_that_it_carried(sweep):
+def test_a_pre_empted_job_resumes_with_the_method_that_it_carried(sweep):
     clbench(f"{sweep} --methods waits --results local")
     Path("hold").touch()
     submitted = clbench(f"{sweep} --methods waits {ON_SLURM} --no-wait", CLBENCH_CHECKPOINT_SECONDS="0")
@@ -89,8 +89,10 @@ def test_a_requeued_job_resumes_with_the_method_that_it_carried(sweep):
     shutil.rmtree("mine")
     job = held_job()
     process = Path("/proc", wait_until(Path("process").read_text))
-    # Pre-emption requeues a job just so.
-    subprocess.run(["scontrol", "requeue", job], check=True)
+    # As a pre-emption does that leaves the requeue to the job.
+    for signal in ("TERM", "USR2"):
+        subprocess.run(["scancel", f"--signal={signal}", job], check=True)
+        time.sleep(1)
     # A run that outlived its job would finish instead of resuming.
     wait_until(lambda: " PD " in queue() and not is_running(process))
     Path("hold").unlink()
@@ -115,7 +117,7 @@ def test_a_run_that_cannot_resume_fails_at_the_time_limit_and_the_others_go_on(s
     }
 
 
-def test_a_resumable_run_goes_on_after_the_time_limit_and_after_pre_emption(sweep):
+def test_a_resumable_run_goes_on_after_the_time_limit(sweep):
     clbench(f"{sweep} --methods waits --orders 1 --results local")
     Path("hold").touch()
     options = f"{sweep} --methods waits --orders 1 {ON_SLURM} --time-limit 1 --no-wait --jobs 2"
@@ -123,13 +125,6 @@ def test_a_resumable_run_goes_on_after_the_time_limit_and_after_pre_emption(swee
     job = held_job()
     assert " CPUs=2 " in subprocess.check_output(["scontrol", "show", "step", f"{job}.0"], text=True)
     wait_until(lambda: " PD " in queue())
-    Path("held").unlink()
-    wait_until(lambda: has_ended_after_a_push(job) or Path("held").exists())
-    # As a pre-emption that leaves the requeue to the job. This attempt has no checkpoint of its own.
-    for signal in ("TERM", "USR2"):
-        subprocess.run(["scancel", f"--signal={signal}", job], check=True)
-        time.sleep(1)
-    wait_until(lambda: " PD " in queue() or not queue())
     Path("hold").unlink()
     wait_until(lambda: has_ended_after_a_push(job))
     assert len(exported()) == 1

@@ -192,7 +192,7 @@ def test_fecam_is_the_mahalanobis_distance_under_shrunk_correlations():
         precision = np.linalg.inv(shrunk / np.sqrt(np.outer(shrunk.diagonal(), shrunk.diagonal())))
         distances.append(cdist(test, [rows.mean(0)], "mahalanobis", VI=precision)[:, 0] ** 2)
     np.testing.assert_allclose(
-        final_scores("fecam", data, shrinkage=0.3), -np.transpose(distances), rtol=1e-4
+        final_scores("fecam", data, added_variance=0.3), -np.transpose(distances), rtol=1e-4
     )
 
 
