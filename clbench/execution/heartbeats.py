@@ -17,6 +17,8 @@ class Heartbeat:
     def __init__(self, path: Path) -> None:
         self._path, self._written = path, -math.inf
         self("starting")
+        # So that the first step is written however soon it ends.
+        self._written = -math.inf
 
     def __call__(self, place: str) -> None:
         if (now := time.monotonic()) - self._written >= _SECONDS_BETWEEN_WRITES:
