@@ -13,7 +13,7 @@ from clbench.discovery.groups import table_position
 from clbench.execution.pool import Pool
 from clbench.execution.sweep import describer, open_sweep
 from clbench.models.weights import find_weights, public_name
-from clbench.planning.current import current_by_manifest, one_version_a_row
+from clbench.planning.current import current_by_manifest
 from clbench.planning.grid import Grid, show
 from clbench.planning.request import DEFAULT_BENCHMARK, Request, profile_name
 from clbench.planning.winners import tuning_of
@@ -95,7 +95,7 @@ def _store_rows(
     if found is not None:
         current = replace(current, encoder=_weights_now(request, manifest))
     tuning = tuning_of(request, store)
-    shown = set(map(id, one_version_a_row([record for record in records if record in current])))
+    shown = set(map(id, current.among(records)))
     for record in records:
         config = record.identity.config
         grid = Grid(manifest.defaults or config.settings, request.overrides, record.data.classes, tuning)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from clbench.commands.published_files import refresh, withdraw_files
 from clbench.execution.sweep import open_sweep
-from clbench.planning.current import current_in, one_version_a_row
+from clbench.planning.current import current_in
 from clbench.planning.experiment import Experiment
 from clbench.planning.request import Request
 from clbench.records.record import Record
@@ -30,10 +30,7 @@ def publish(request: Request, root: Path) -> int:
 def _publish(experiment: Experiment, root: Path) -> int:
     if Store.all_under(root) and not is_published(root):
         raise InputError(f"{root} is a working results folder; publish into another one")
-    current = current_in(experiment)
-    records = one_version_a_row(
-        [record for record in experiment.records if record.outcome and record in current]
-    )
+    records = current_in(experiment).among(record for record in experiment.records if record.outcome)
     if not records:
         point_to_other_runs(experiment)
         raise InputError(f"{experiment.store.folder} holds no finished, current runs to publish")

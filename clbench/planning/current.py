@@ -1,6 +1,6 @@
 """Deciding which stored records are current."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from clbench.discovery.groups import in_table_order
@@ -32,6 +32,10 @@ class Current:
             and run.encoder == self.encoder(str(run.config.settings["encoder"]))
             and self.orders[run.order - 1 : run.order] == [run.tasks]
         )
+
+    def among(self, records: Iterable[Record]) -> list[Record]:
+        """The current ones. Where a method's inputs cannot be checked, a row keeps only its newest."""
+        return one_version_a_row([record for record in records if record in self])
 
 
 def with_recorded(found: Mapping[str, MethodFacts], records: list[Record]) -> dict[str, MethodFacts]:

@@ -9,7 +9,6 @@ from clbench.planning.current import (
     current_by_manifest,
     current_in,
     last_outdated,
-    one_version_a_row,
     with_recorded,
 )
 from clbench.planning.experiment import Experiment
@@ -47,7 +46,7 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | 
 
 def _current_results(experiment: Experiment) -> Results:
     current, chosen = current_in(experiment), [method.name for method in experiment.methods]
-    records = one_version_a_row([record for record in experiment.records if record in current])
+    records = current.among(experiment.records)
     is_narrowed, found = experiment.request.names_methods, experiment.catalog.methods
     # Those that the profile does not suit have no rows.
     left_out = set() if is_narrowed else found.keys() - chosen
@@ -116,7 +115,7 @@ def published_results(
     current = current_by_manifest(manifest, records, None)
     defaults = manifest.defaults or records[-1].identity.config.settings
     grid = Grid(defaults, overrides or {}, manifest.data["test"].classes, tuning)
-    shown = one_version_a_row([record for record in records if record in current])
+    shown = current.among(records)
     results = _as_recorded(shown or records, grid, manifest.full_size)
     # Tuned runs have as many seeds as their publisher chose. The paper's protocol has five.
     seeds = sorted({record.identity.seed for record in results.records}) if tuning else results.seeds
