@@ -16,7 +16,7 @@ def tune(
     execution: "Execution",
     methods: Methods = "all",
     trials: Annotated[
-        int, Option(min=1, max=MOST_TRIALS, metavar="N", help="For each method. The first is its defaults.")
+        int, Option(min=1, max=MOST_TRIALS, metavar="N", help="For each method. The best are then confirmed.")
     ] = 12,
     orders: Annotated[
         str | None, Option(metavar="LIST", help="All by default, or 1-3 of a class split.")

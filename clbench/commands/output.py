@@ -8,8 +8,8 @@ from clbench.planning.experiment import Experiment
 from clbench.planning.request import DEFAULT_BENCHMARK
 from clbench.records.formats import FORMAT_VERSION, read_versioned
 from clbench.records.store import DEFAULT_RESULTS, Store, is_published
-from clbench.reports.budgets import number_list
 from clbench.reports.results import Results
+from clbench.reports.wording import number_list
 from clbench.support.console import say
 from clbench.support.errors import InputError
 from clbench.support.files import digest, safe_name, write_text

@@ -9,6 +9,7 @@ from clbench.execution.sweep import open_sweep
 from clbench.planning.current import current_in
 from clbench.planning.experiment import Experiment
 from clbench.planning.request import Request
+from clbench.planning.winners import with_all_runs
 from clbench.records.record import Record
 from clbench.records.store import PUBLISHED_MARKER, Store, is_published
 from clbench.records.tuning import add_searches, stored_tuning
@@ -89,6 +90,8 @@ def merged(old: list[Record], new: list[Record]) -> list[Record]:
 def _publish_searches(experiment: Experiment, records: list[Record], store: Store) -> None:
     """A winner that has no runs yet must not displace a published one that has."""
     if tuning := experiment.grid.tuning or stored_tuning(experiment.store.folder):
+        if not experiment.grid.tuning:
+            tuning = with_all_runs(tuning, experiment.records)
         grid = replace(experiment.grid, tuning=tuning)
         names = {run.method.name for run in records if grid.has_winner(run.method, run.identity.config)}
         if searches := {name: search for name, search in tuning.methods.items() if name in names}:

@@ -22,11 +22,12 @@ from clbench.planning.request import (
     parse_seeds,
     profile_name,
 )
-from clbench.planning.winners import tuning_of, with_winners
+from clbench.planning.winners import tuning_of, with_all_runs, with_winners
 from clbench.records.identity import Identity, Planned, ScoredSplit
 from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
 from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, PROFILES, make_settings
 from clbench.records.store import Manifest, Store, is_published, results_root
+from clbench.records.tuning import Tuning
 from clbench.support.console import say, warn
 from clbench.support.errors import InputError
 from clbench.support.machine import gpu_count
@@ -101,7 +102,7 @@ class Experiment:
         """Those that were asked for."""
         given = self.request.methods
         chosen = self.catalog.select(given)
-        if given is None and (tuning := tuning_of(self.request, self.store)):
+        if given is None and (tuning := self.tuning):
             chosen = [
                 one for one in self.catalog.select("all") if one in chosen or one.name in tuning.methods
             ]
@@ -113,7 +114,7 @@ class Experiment:
         if unfit:
             say(f"Skipped, because the encoder is frozen: {', '.join(unfit)}. Use --profile small or paper.")
         fit = [method for method in chosen if method.name not in unfit]
-        return with_winners(self.request, self.store, fit, named)
+        return with_winners(self.tuning, fit, named)
 
     @cached_property
     def records(self) -> list[Record]:
@@ -121,8 +122,15 @@ class Experiment:
         return self.store.load(set_aside_damaged=self.trains)
 
     def reload(self) -> None:
-        vars(self).pop("records", None)
-        vars(self).pop("unchanged", None)
+        for name in ("records", "unchanged", "_by_id", "tuning"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def tuning(self) -> Tuning | None:
+        tuning = tuning_of(self.request, self.store)
+        # Winners from another folder have been counted there.
+        is_own = self.request.tuned is True and not is_published(self.root)
+        return with_all_runs(tuning, self.records) if tuning and is_own else tuning
 
     @cached_property
     def unchanged(self) -> list[Record]:
@@ -186,7 +194,7 @@ class Experiment:
         return self._grid(self.data.classes)
 
     def _grid(self, classes: int) -> Grid:
-        return Grid(self.defaults, self.overrides, classes, tuning_of(self.request, self.store))
+        return Grid(self.defaults, self.overrides, classes, self.tuning)
 
     def encoder_fingerprint(self, encoder: str) -> str:
         weights = self.encoders.find(encoder)
@@ -220,18 +228,22 @@ class Experiment:
             engine=ENGINE_VERSION,
         )
 
-    def missing(self, runs: Iterable[Planned]) -> list[Planned]:
-        """Each run that has no finished, current record, once."""
-        finished = {record.run_id for record in self.unchanged if record.outcome}
-        return [
-            run
-            for run_id, run in {self.identity(run).run_id: run for run in runs}.items()
-            if run_id not in finished
-        ]
+    @cached_property
+    def _by_id(self) -> dict[str, Record]:
+        failures_first = sorted(self.unchanged, key=lambda record: record.outcome is not None)
+        return {record.run_id: record for record in failures_first}
+
+    def stored(self, runs: Iterable[Planned]) -> list[Record]:
+        """The current records of these runs, failed ones too."""
+        return [record for run in runs if (record := self._by_id.get(self.identity(run).run_id))]
 
     def finished(self, runs: Iterable[Planned]) -> list[Record]:
-        records = {record.run_id: record for record in self.unchanged if record.outcome}
-        return [record for run in runs if (record := records.get(self.identity(run).run_id))]
+        return [record for record in self.stored(runs) if record.outcome]
+
+    def missing(self, runs: Iterable[Planned]) -> list[Planned]:
+        """Each run that has no finished, current record, once."""
+        distinct = {self.identity(run).run_id: run for run in runs}
+        return [run for run in distinct.values() if not self.finished([run])]
 
     def save_manifest(self) -> None:
         self.store.update_manifest(

@@ -1,163 +1,135 @@
-"""Search spaces, and the fixed sequence of trials over one. docs/comparing-methods.md gives the format."""
+"""Choosing the points of a search: explore the whole space, then refine around the best.
 
+Each round follows from the scores before it alone, so a search repeats, and a longer one begins alike.
+"""
+
+import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+import numpy as np
+from numpy.typing import NDArray
 
-from clbench.discovery.code import BUILT_IN_FOLDERS, short_path
-from clbench.discovery.method import Method
-from clbench.planning.grid import Grid, tunable_keys
-from clbench.records.settings import Settings, Value
-from clbench.records.toml_files import read_toml
-from clbench.records.tuning import NEVER_TUNED
-from clbench.support.console import warn
-from clbench.support.errors import InputError, first_problem, unknown
+from clbench.planning.spaces import Choice, Range, Space
+from clbench.records.settings import VARIANT_KEYS, Value
 
-SEARCH_FILE = "search.toml"
-# As multiples of a method's default, so that every method and profile gets ranges of one width.
-_RATE_RANGES = {"lr": (1 / 10, 100), "inner_lr": (1 / 30, 30)}
+Point = dict[str, Value]
+# A point with its score, where higher is better. None if it diverged.
+Scored = tuple[Point, float | None]
+
+# Points that are trained side by side in a round of refining.
+_ROUND = 2
+# From the best point, as shares of a range.
+_STEPS = (1 / 3, 1 / 6, 1 / 12, 1 / 24)
 # The share of a range, at each end, that counts as its edge.
-_EDGE = 0.15
+_EDGE = 0.2
+# Of the Gaussian process that guesses scores: how far a score says something, and its noise.
+_REACH, _NOISE = 0.2, 0.05
 
 
-class Range(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
+@dataclass(frozen=True)
+class Searcher:
+    space: Space
+    defaults: Point
+    # Whether the settings' types allow a point.
+    allows: Callable[[Point], bool]
 
-    low: float
-    high: float
-    scale: Literal["log", "linear"] = "log"
+    def next_round(self, scored: list[Scored]) -> list[Point]:
+        """Empty once no point is left."""
+        tried = [point for point, _ in scored]
+        if not scored:
+            return self._new([self.defaults, *self._spread()], tried)
+        ranked = sorted(scored, key=lambda one: math.inf if one[1] is None else -one[1])
+        best = ranked[0][0]
+        chosen = self._new([*self._limit(best, tried), *self._outwards(best, tried)], tried)[:_ROUND]
+        while len(chosen) < _ROUND:
+            around = (self._new(list(self._neighbours(point)), tried + chosen) for point, _ in ranked)
+            if not (candidates := next(filter(None, around), None)):
+                break
+            chosen.append(candidates[int(self._promise(candidates, scored, chosen).argmax())])
+        return chosen
 
-    @model_validator(mode="after")
-    def _rises(self) -> Self:
-        if self.low >= self.high:
-            raise ValueError("low must be below high")
-        if self.scale == "log" and self.low <= 0:
-            raise ValueError('low must be above 0, unless you add scale = "linear"')
-        return self
+    def _new(self, points: list[Point], tried: list[Point]) -> list[Point]:
+        distinct = {tuple(point.values()): point for point in points}.values()
+        return [point for point in distinct if point not in tried and self.allows(point)]
 
-    def at(self, share: float) -> float:
-        if self.scale == "log":
-            value = self.low * (self.high / self.low) ** share
-        else:
-            value = self.low + (self.high - self.low) * share
-        # Three digits, and more where the range is too narrow for three to tell values apart, as 0.99 to 1.
-        digits = 3 + max(0, int(math.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low))))
-        return min(max(float(f"{value:.{digits}g}"), self.low), self.high)
+    def _spread(self) -> list[Point]:
+        """A Latin hypercube: each setting's values are spread evenly, and every value of a list occurs."""
+        from scipy.stats import qmc
 
-    def is_edge(self, value: Value) -> bool:
-        return isinstance(value, int | float) and not self.at(_EDGE) < value < self.at(1 - _EDGE)
+        if not self.space:
+            return []
+        lists = {key: values for key, values in self.space.items() if isinstance(values, Choice)}
+        count = max([2 * len(self.space) + 1, *(len(values.values) for values in lists.values())])
+        # Unscrambled, Sobol's sequence is the same in every SciPy version.
+        sobol = qmc.Sobol(len(self.space), scramble=False).random_base2(count.bit_length())[1 : count + 1]
+        points = [
+            {
+                key: values.at(float(share))
+                for (key, values), share in zip(self.space.items(), row, strict=True)
+            }
+            for row in (sobol.argsort(0).argsort(0) + 0.5) / count
+        ]
+        # The defaults have covered their own values of the lists.
+        return sorted(points, key=lambda point: sum(point[key] == self.defaults[key] for key in lists))
 
-    @property
-    def extremes(self) -> list[Value]:
-        return [self.low, self.high]
+    def _limit(self, best: Point, tried: list[Point]) -> list[Point]:
+        """Once, the method's own weights at 0, which no log scale reaches. A penalty is then absent."""
+        zeros: Point = {
+            key: type(values.at(0))(0)
+            for key, values in self.space.items()
+            if isinstance(values, Range) and key not in VARIANT_KEYS and self.allows(best | {key: 0})
+        }
+        return [] if any(zeros.items() <= point.items() for point in tried) else [best | zeros]
 
+    def _outwards(self, best: Point, tried: list[Point]) -> Iterator[Point]:
+        """A long step past each edge that the best lies at. A guess from inside would only creep there."""
+        for key, values in self.space.items():
+            if isinstance(values, Range) and best[key]:
+                share, shares = values.share_of(best[key]), [values.share_of(point[key]) for point in tried]
+                if share <= min(*shares, _EDGE):
+                    yield best | {key: values.at(share - _STEPS[1])}
+                if share >= max(*shares, 1 - _EDGE):
+                    yield best | {key: values.at(share + _STEPS[1])}
 
-class WholeRange(Range):
-    def at(self, share: float) -> int:
-        return round(super().at(share))
+    def _neighbours(self, point: Point) -> Iterator[Point]:
+        """Each differs in one setting, or in two, since rates trade off. A step may go past an edge."""
+        for step in _STEPS:
+            moves = {key: _moves(values, point[key], step) for key, values in self.space.items()}
+            for keys in [*itertools.combinations(moves, 1), *itertools.combinations(moves, 2)]:
+                for values in itertools.product(*(moves[key] for key in keys)):
+                    yield point | dict(zip(keys, values, strict=True))
 
+    def _promise(
+        self, candidates: list[Point], scored: list[Scored], waiting: list[Point]
+    ) -> NDArray[np.float64]:
+        """A guess of each one's score, plus its doubt. It fits ranks, so that a collapse weighs little."""
+        from scipy.stats import rankdata
 
-class Choice(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
+        tried = [point for point, _ in scored]
+        ranks = rankdata([-math.inf if score is None else score for _, score in scored])
+        ranks = (ranks - ranks.mean()) / (ranks.std() or 1)
 
-    values: list[Value] = Field(min_length=1)
+        def weights(known: list[Point]) -> NDArray[np.float64]:
+            among = self._likeness(known, known) + _NOISE * np.eye(len(known))
+            return np.linalg.solve(among, self._likeness(known, candidates))
 
-    def at(self, share: float) -> Value:
-        return self.values[int(share * len(self.values))]
+        explained = (weights(tried + waiting) * self._likeness(tried + waiting, candidates)).sum(0)
+        # Rounded, so that a tie goes the same way on every processor.
+        return (ranks @ weights(tried) + np.sqrt(1 - explained)).round(6)
 
-    def is_edge(self, value: Value) -> bool:
-        return False
+    def _likeness(self, first: list[Point], second: list[Point]) -> NDArray[np.float64]:
+        def gap(key: str, one: Point, other: Point) -> float:
+            if isinstance(values := self.space[key], Choice):
+                return _REACH * (one[key] != other[key])
+            return values.share_of(one[key]) - values.share_of(other[key])
 
-    @property
-    def extremes(self) -> list[Value]:
-        return self.values
-
-
-Space = dict[str, Range | Choice]
-
-
-def draw_trials(space: Space, count: int) -> list[dict[str, Value]]:
-    """The defaults, then Sobol's sequence. Unscrambled, it is the same for any count and SciPy version."""
-    from scipy.stats import qmc
-
-    points = qmc.Sobol(max(len(space), 1), scramble=False).random_base2(math.ceil(math.log2(count)))
-    # The defaults take the place of its first point, which is a corner.
-    return [{}] + [
-        {key: values.at(float(share)) for (key, values), share in zip(space.items(), point, strict=False)}
-        for point in points[1:count]
-    ]
-
-
-def search_spaces(
-    methods: Sequence[Method], grid: Grid, folders: Sequence[Path], known: Collection[str]
-) -> dict[str, Space]:
-    """A method's file is the one beside it. Those in the user's folders may change a built-in's too."""
-    users = [(folder / SEARCH_FILE).resolve() for folder in [Path("methods"), *folders]]
-    paths = {}
-    for method in methods:
-        folder = method.source.path.parent
-        paths[method.name] = [(folder / SEARCH_FILE).resolve()]
-        if folder in BUILT_IN_FOLDERS.values():
-            paths[method.name] += users
-    files = {path: _read(path, known) for path in {path for some in paths.values() for path in some}}
-    spaces = {}
-    for method in methods:
-        space = _rates(method, grid)
-        for path in paths[method.name]:
-            for key, given in files[path].get(method.name, {}).items():
-                try:
-                    space[key] = _dimension(method, grid, key, given)
-                except (InputError, ValidationError) as error:
-                    problem = first_problem(error) if isinstance(error, ValidationError) else error
-                    raise InputError(f"{short_path(path)}, [{method.name}] {key}: {problem}") from error
-        # Sorted, so that moving a line in the file does not change the trials.
-        keys = sorted(space.keys() - grid.reaching(method).keys(), key=lambda key: (key != "lr", key))
-        spaces[method.name] = {key: space[key] for key in keys}
-    return spaces
-
-
-def _read(path: Path, known: Collection[str]) -> dict[str, dict[str, Any]]:
-    tables = read_toml(path) if path.is_file() else {}
-    if isinstance(tables.get("format"), int):
-        del tables["format"]
-    for name, table in tables.items():
-        if not isinstance(table, dict) or (table.keys() & {"low", "high"} and name not in known):
-            raise InputError(f"{short_path(path)}: write {name} under its method's name, as in [my-method]")
-        if name not in known:
-            warn(f"{short_path(path)}: {unknown('method', name, known)}")
-    return tables
+        gaps = [[[gap(key, one, other) for key in self.space] for other in second] for one in first]
+        return np.exp(-(np.linalg.norm(gaps, axis=2) ** 2) / (2 * _REACH**2))
 
 
-def _rates(method: Method, grid: Grid) -> Space:
-    defaults = grid.default(method).settings
-    return {
-        rate: Range(low=default * low, high=default * high)
-        for rate, (low, high) in _RATE_RANGES.items()
-        if rate in method.rates and (default := float(str(defaults[rate])))
-    }
-
-
-def _dimension(method: Method, grid: Grid, key: str, given: Any) -> Range | Choice:
-    if key in NEVER_TUNED:
-        raise InputError("it is a budget, which is never tuned")
-    if key not in tunable_keys(method):
-        raise unknown("setting to tune", key, tunable_keys(method))
-    is_used = {rate: rate in method.rates for rate in _RATE_RANGES} | {"adam_eps": "lr" in method.rates}
-    is_used |= dict.fromkeys(["replay_interval", "replay_rate"], method.sparse_replay)
-    if not is_used.get(key, True):
-        raise InputError("the method ignores this setting")
-    if not isinstance(given, list | dict):
-        raise InputError("write a range, as { low = 0.1, high = 10 }, or a list of values")
-    kind = WholeRange if _is_whole(method.schemas, key) else Range
-    dimension = Choice(values=given) if isinstance(given, list) else kind.model_validate(given)
-    for value in dimension.extremes:
-        grid.single(method, **{key: value})
-    return dimension
-
-
-def _is_whole(schemas: Mapping[str, dict[str, Any]], key: str) -> bool:
-    schema = schemas[key] if key in schemas else Settings.model_json_schema()["properties"][key]
-    return "number" not in {form.get("type") for form in schema.get("anyOf", [schema])}
+def _moves(values: Range | Choice, value: Value, step: float) -> list[Value]:
+    if isinstance(values, Choice):
+        return values.values
+    return [values.at(values.share_of(value) + change) for change in (-step, step)]

@@ -1,10 +1,12 @@
 """--tuned: finding the winners, and the methods that have one."""
 
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
 from clbench.discovery.method import Method
 from clbench.planning.request import Request
+from clbench.records.record import Record
 from clbench.records.store import Store
 from clbench.records.tuning import TUNED_FILE, Tuning, read_tuning
 from clbench.support.console import say
@@ -17,11 +19,19 @@ def tuning_of(request: Request, store: Store) -> Tuning | None:
     return read_tuning(Path(request.tuned).expanduser())
 
 
-def with_winners(
-    request: Request, store: Store, methods: list[Method], named: Collection[str]
-) -> list[Method]:
+def with_all_runs(tuning: Tuning, records: list[Record]) -> Tuning:
+    """Any validation run of a method, on any code and settings, can have guided its author."""
+    counts = Counter(record.method.name for record in records if record.identity.split == "validation")
+    searches = {
+        name: search.model_copy(update={"further_runs": max(search.further_runs, counts[name] - search.runs)})
+        for name, search in tuning.methods.items()
+    }
+    return tuning.model_copy(update={"methods": searches})
+
+
+def with_winners(tuning: Tuning | None, methods: list[Method], named: Collection[str]) -> list[Method]:
     """An untuned method never stands among tuned ones."""
-    if (tuning := tuning_of(request, store)) is None:
+    if tuning is None:
         return methods
     tuned = [method for method in methods if method.name in tuning.methods]
     untuned = [method.name for method in methods if method.name not in tuning.methods]

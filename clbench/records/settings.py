@@ -113,6 +113,8 @@ INPUT_KEYS = (
     "sample_seed",
     "validation_share",
 )
+# These change what is measured of a model, or its rounding, but not what it is trained on.
+SCORING_KEYS = ("test_size", "curve_size", "threads")
 EPISODE_KEYS = ("inner_lr", "support_batches")
 EXPERIMENT_KEYS = tuple(key for key in Settings.model_fields if key not in VARIANT_KEYS)
 # Not a setting of a run: it is the train_size of the runs behind Table 3's brackets.

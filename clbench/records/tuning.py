@@ -1,11 +1,12 @@
 """tuned.toml: each method's winning settings, with the search that found them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from statistics import fmean
+from typing import Annotated, Any, Literal, Self
 
 import tomlkit
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from clbench.records.formats import FORMAT_VERSION
 from clbench.records.settings import Value
@@ -34,8 +35,16 @@ class _Part(BaseModel):
 
 class Trial(_Part):
     settings: Values
-    # The mean validation accuracy of its runs. None if one of them diverged.
-    score: float | None = Field(None, ge=0, le=100)
+    # The mean validation score of its runs. None if one of them diverged.
+    score: float | None = None
+    # Of a finalist: the same on each set of further seeds. Its rivals had those sets in the same order.
+    confirmations: list[float | Literal["diverged"]] = []
+
+    @property
+    def confirmed(self) -> list[float]:
+        """Empty unless it was a finalist, and never diverged."""
+        scores = [score for score in self.confirmations if isinstance(score, float)]
+        return scores if len(scores) == len(self.confirmations) else []
 
 
 class Conditions(_Part):
@@ -55,19 +64,47 @@ class Conditions(_Part):
     fixed: Values = {}
     # As in a record.
     inputs: dict[str, str] = {}
+    # A hash of the search space, whatever --set held fixed.
+    space: str = ""
+    metric: str = "accuracy"
+    lower_is_better: bool = False
 
 
 class Search(_Part):
     winner: Values
     tuned_on: Conditions
     trials: list[Trial] = Field(min_length=1)
-    # Other values of the searched settings that had validation runs, as from an earlier range.
-    further_trials: int = Field(0, ge=0)
+    # The method's other validation runs in the folder, any of which may have guided its author.
+    further_runs: int = Field(0, ge=0)
+    # What --trials was, where the space had fewer points.
+    allowed_trials: int = Field(0, ge=0)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_further_trials(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
+        """Release 0.2 counted those in trials."""
+        if not (isinstance(values, dict) and isinstance(trials := values.get("further_trials"), int)):
+            return validate(values)
+        search = validate({key: value for key, value in values.items() if key != "further_trials"})
+        search.further_runs = trials * search.runs_a_trial
+        return search
+
+    @property
+    def runs_a_trial(self) -> int:
+        return len(self.tuned_on.orders) * len(self.tuned_on.seeds)
+
+    @property
+    def runs(self) -> int:
+        """Of the search itself. A diverged trial counts in full."""
+        return self.runs_a_trial * sum(1 + len(trial.confirmations) for trial in self.trials)
+
+    @property
+    def best(self) -> Trial | None:
+        return best_trial(self.trials, self.tuned_on.lower_is_better)
 
     @property
     def is_edited(self) -> bool:
-        best = best_trial(self.trials)
-        return best is None or best.settings != self.winner
+        return self.best is None or self.best.settings != self.winner
 
 
 class Tuning(_Part):
@@ -75,10 +112,20 @@ class Tuning(_Part):
     methods: dict[str, Search]
 
 
-def best_trial(trials: list[Trial]) -> Trial | None:
-    """A tie goes to the earlier trial, and so to the defaults."""
-    finished = [trial for trial in trials if trial.score is not None]
-    return max(finished, key=lambda trial: trial.score or 0, default=None)
+def best_trial(trials: list[Trial], lower_is_better: bool = False) -> Trial | None:
+    """The further seeds choose, where there were any. A tie goes to the earlier trial: the defaults."""
+    if any(trial.confirmations for trial in trials):
+        scores = [(trial, trial.confirmed) for trial in trials if trial.confirmed]
+    else:
+        scores = [(trial, [trial.score]) for trial in trials if trial.score is not None]
+    # Seeds differ in difficulty, and the last may not have been reached by all, so each meets its own.
+    reference = max((values for _, values in scores), key=len, default=[])
+
+    def lead(values: list[float]) -> float:
+        gap = fmean(value - other for value, other in zip(values, reference, strict=False))
+        return round(-gap if lower_is_better else gap, 9)
+
+    return max(scores, key=lambda pair: lead(pair[1]))[0] if scores else None
 
 
 def read_tuning(path: Path) -> Tuning:
@@ -108,18 +155,18 @@ def _as_toml(tuning: Tuning) -> str:
         name: {
             "winner": _inline(search.winner),
             "trials": _one_a_line(search.trials),
-            **search.model_dump(include={"further_trials"}, exclude_defaults=True),
+            **search.model_dump(include={"further_runs", "allowed_trials"}, exclude_defaults=True),
             "tuned_on": search.tuned_on.model_dump(exclude_defaults=True),
         }
         for name, search in tuning.methods.items()
     }
-    heading = "# Written by `clbench tune`. Scores are validation accuracies. A trial without one diverged.\n"
+    heading = "# Written by `clbench tune`. Scores are on validation data. A trial without one diverged.\n"
     return heading + tomlkit.dumps({"format": tuning.format, "methods": methods})
 
 
 def _one_a_line(trials: list[Trial]) -> Any:
     lines = tomlkit.array()
-    lines.extend(_inline(trial.model_dump(exclude_none=True)) for trial in trials)
+    lines.extend(_inline(trial.model_dump(exclude_defaults=True)) for trial in trials)
     return lines.multiline(True)
 
 

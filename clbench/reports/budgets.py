@@ -1,39 +1,50 @@
 """Saying how methods were tuned."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from statistics import fmean
 
 from tabulate import tabulate
 
 from clbench.planning.grid import show
-from clbench.records.tuning import Search, Trial, best_trial
+from clbench.records.tuning import Search, Trial
+from clbench.reports.wording import counted, numbered
 
 
-def number_list(numbers: Sequence[int]) -> str:
-    """As --orders and --seeds take it."""
-    is_range = len(numbers) > 1 and list(numbers) == list(range(numbers[0], numbers[-1] + 1))
-    return f"{numbers[0]}-{numbers[-1]}" if is_range else ",".join(map(str, numbers))
-
-
-def budgets(searches: Mapping[str, Search]) -> dict[str, list[str]]:
+def _budgets(searches: Mapping[str, Search]) -> dict[str, list[str]]:
     """Each budget in words, with the methods that had it."""
     groups: dict[str, list[str]] = {}
     for name, search in searches.items():
-        on = search.tuned_on
+        on, is_confirmed = search.tuned_on, any(trial.confirmations for trial in search.trials)
+        then = ", the best confirmed on further seeds" if is_confirmed else ""
         budget = (
-            f"{len(search.trials)} trial(s) a method on validation data of {on.benchmark}, profile "
-            f"{on.profile}, with order(s) {number_list(on.orders)} and seed(s) {number_list(on.seeds)}"
+            f"{counted(search.allowed_trials or len(search.trials), 'trial')} a method for {on.metric} on "
+            f"validation data of {on.benchmark}, profile {on.profile}, with {numbered('order', on.orders)} "
+            f"and {numbered('seed', on.seeds)}{then}: {counted(search.runs, 'run')} each"
         )
         groups.setdefault(budget, []).append(name)
     return groups
 
 
+def equal_budget(searches: Mapping[str, Search]) -> str:
+    """Empty where the budgets differ, which is a caveat."""
+    budgets = list(_budgets(searches))
+    return f"Tuned with {budgets[0]}." if len(budgets) == 1 else ""
+
+
+def budget_caveats(searches: Mapping[str, Search]) -> list[str]:
+    caveats = []
+    if len(groups := _budgets(searches)) > 1:
+        parts = [f"{budget} ({', '.join(names)})" for budget, names in groups.items()]
+        caveats.append(f"Tuned with unequal budgets: {'; '.join(parts)}.")
+    if totals := [
+        f"{name} {one.runs + one.further_runs:,}" for name, one in searches.items() if one.further_runs
+    ]:
+        caveats.append(f"These had more validation runs than the budget, in all: {', '.join(totals)}.")
+    return caveats
+
+
 def budget_sentence(searches: Mapping[str, Search]) -> str:
-    further = [f"{name} ({one.further_trials})" for name, one in searches.items() if one.further_trials]
-    caveat = f" Further trials outside this budget: {', '.join(further)}." if further else ""
-    if len(groups := budgets(searches)) < 2:
-        return f"Tuned with {next(iter(groups), 'no trials')}.{caveat}"
-    parts = [f"{budget} ({', '.join(names)})" for budget, names in groups.items()]
-    return f"Tuned with unequal budgets: {'; '.join(parts)}.{caveat}"
+    return " ".join(filter(None, [equal_budget(searches), *budget_caveats(searches)]))
 
 
 def summarise_searches(searches: Mapping[str, Search]) -> str:
@@ -41,15 +52,15 @@ def summarise_searches(searches: Mapping[str, Search]) -> str:
         [
             name,
             _score(search.trials[0]),
-            _score(best_trial(search.trials)),
+            _score(search.best),
             sum(trial.score is None for trial in search.trials),
             show(search.winner) or "nothing to search",
         ]
         for name, search in searches.items()
     ]
     table = tabulate(rows, ["Method", "Defaults", "Best", "Diverged", "Winner"], disable_numparse=True)
-    return f"Validation accuracy (%). {budget_sentence(searches)}\n{table}\n"
+    return f"Validation scores on the further seeds. {budget_sentence(searches)}\n{table}\n"
 
 
 def _score(trial: Trial | None) -> str:
-    return "diverged" if trial is None or trial.score is None else f"{trial.score:.2f}"
+    return f"{fmean(trial.confirmed):.4g}" if trial and trial.confirmed else "diverged"

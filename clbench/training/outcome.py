@@ -8,7 +8,7 @@ import torch
 from clbench.records.record import Outcome
 from clbench.training.method.strategy import Strategy
 from clbench.training.method.stream import Task
-from clbench.training.scoring import are_right
+from clbench.training.scoring import NO_ANSWER, answers, are_right
 from clbench.training.setup import Setup
 
 
@@ -48,6 +48,7 @@ def outcome_of(
 
     tally = strategy.tally
     measures = {
+        "macro_f1": macro_f1(torch.cat([task.y for task in scored]), torch.cat(list(map(answers, scored)))),
         # The accuracy when only the classes of an example's own task compete.
         "task_aware": average([are_right(task, classes[task.name]) for task in scored]),
         "state_bytes": progress.state_bytes,
@@ -71,6 +72,13 @@ def outcome_of(
         }
         | measures
     )
+
+
+def macro_f1(labels: torch.Tensor, given: torch.Tensor) -> float:
+    """In percent, over the classes that are a label or an answer. No answer is a miss, and not a class."""
+    counted = labels[labels == given], torch.cat([labels, given[given != NO_ANSWER]])
+    hits, occurrences = (some.bincount(minlength=int(counted[1].max()) + 1).double() for some in counted)
+    return 100 * float((2 * hits / occurrences)[occurrences > 0].mean())
 
 
 def _percent(right: torch.Tensor) -> float:

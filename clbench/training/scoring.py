@@ -19,6 +19,7 @@ from clbench.training.ordering import joined
 from clbench.training.seeding import derive_seed
 
 TEST_BATCH_ROWS = 500
+NO_ANSWER = -1
 _MOST_TIES = 0.1
 
 # Places among the joined test examples, and their task if the method is told it.
@@ -95,11 +96,15 @@ def _predicted(
     return experience.scores
 
 
-def are_right(scored: Task, classes: list[int] | None = None) -> Tensor:
-    """For each example, whether its own class has the best score among all, or among `classes`."""
+def answers(scored: Task, classes: list[int] | None = None) -> Tensor:
+    """For each example, the class with the best score among all, or among `classes`; or NO_ANSWER."""
     rivals = torch.arange(scored.x.shape[1]) if classes is None else torch.tensor(classes)
     scores = scored.x.index_select(1, rivals)
-    return (rivals[scores.argmax(1)] == scored.y) & ~_is_no_answer(scores)
+    return rivals[scores.argmax(1)].masked_fill(_is_no_answer(scores), NO_ANSWER)
+
+
+def are_right(scored: Task, classes: list[int] | None = None) -> Tensor:
+    return answers(scored, classes) == scored.y
 
 
 def tie_warning(scored: list[Task]) -> str | None:

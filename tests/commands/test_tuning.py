@@ -1,6 +1,7 @@
 import contextlib
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -60,7 +61,7 @@ def write_examples(split, swapped=False):
 def project(tmp_path_factory):
     with contextlib.chdir(folder := tmp_path_factory.mktemp("project")):
         write("methods/planted.py", PLANTED)
-        write("methods/search.toml", "[planted]\nknob = { low = 1e-4, high = 1e4 }")
+        write("methods/search.toml", "[planted]\nknob = { low = 1e-4, high = 1e5 }")
         write_examples("train")
         write_examples("test")
         tasks = [
@@ -69,7 +70,7 @@ def project(tmp_path_factory):
             for task in TASKS
         ]
         write("own.toml", "".join(["[settings]\nvalidation_share = 0.5\n", *tasks]))
-        done = call(f"tables leaderboard {RUNS} --methods planted,naive --run --tuned --trials 8 --jobs 1")
+        done = call(f"tables leaderboard {RUNS} --methods planted,naive --run --tuned --trials 6 --jobs 1")
         shutil.copytree(folder, pristine := tmp_path_factory.mktemp("pristine"), dirs_exist_ok=True)
     return folder, pristine, done
 
@@ -86,45 +87,67 @@ def in_project(project, empty_folder, monkeypatch):
     monkeypatch.setattr("clbench.reports.figures.drawing._with_palette", lambda _: b"")
 
 
+def winner():
+    return read_tuning(FOLDER / "tuned.toml").methods["planted"].winner["knob"]
+
+
+def validation_runs():
+    return Counter(run.method.name for run in Store(FOLDER).load() if run.identity.split == "validation")
+
+
 def test_the_search_finds_a_planted_optimum_past_diverged_trials(project):
     planted, naive = (read_tuning(FOLDER / "tuned.toml").methods[name] for name in ("planted", "naive"))
-    assert planted.winner == {"knob": 100}
-    assert [trial.settings["knob"] for trial in planted.trials] == [3, 1, 100, 0.01, 0.1, 1000, 10, 0.001]
-    assert [trial.settings["knob"] for trial in planted.trials if trial.score is None] == [0.01, 0.001]
-    assert (len(naive.trials), naive.trials[0].settings) == (8, {"lr": 3e-4})
-    assert re.search(r"planted +\| +\*\*100.00\*\*", project[2].stdout)
-    assert "Tuned with 8 trial(s) a method" in project[2].stdout
+    assert planted.winner == {"knob": pytest.approx(100, rel=0.1)}
+    assert any(trial.score is None for trial in planted.trials)
+    assert (len(naive.trials), naive.trials[0].settings) == (6, {"lr": 3e-4})
+    assert re.search(r"planted.* +\| +\*\*100.00\*\*", project[2].stdout)
+    assert re.search("Tuned with 6 trials a method.*: 14 runs each", project[2].stdout)
+    assert validation_runs() == {"planted": 14, "naive": 14}
     seeds = {(run.identity.split, run.identity.seed) for run in Store(FOLDER).load()}
-    assert seeds == {("validation", 1000), ("test", 0), ("test", 1)}
+    assert seeds == {
+        ("validation", 1000),
+        ("validation", 1001),
+        ("validation", 1002),
+        ("test", 0),
+        ("test", 1),
+    }
     assert (FOLDER / "tuning.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_other_test_labels_change_no_winner():
     write_examples("test", swapped=True)
-    assert "0 already done" in call(f"{TUNE} 8 --results anew").stderr
-    assert Path("anew/own/quick/tuned.toml").read_text() == (FOLDER / "tuned.toml").read_text()
-    assert "changed since" not in call(f"status {RUNS} --tuned").stderr
+    assert "12 trained" in call(f"{TUNE} 6 --methods planted --results anew").stderr
+    anew, before = (read_tuning(folder / "tuned.toml") for folder in (Path("anew/own/quick"), FOLDER))
+    assert anew.methods["planted"] == before.methods["planted"]
+    call(f"status {RUNS} --tuned")
 
 
 def test_trials_are_kept_and_another_budget_is_pointed_out():
-    assert "0 trained, 14 already done, 0 failed" in call(f"{TUNE} 8").stderr
-    done = call(f"{TUNE} 4 --methods planted")
-    assert "0 trained" in done.stderr and "not tuned alike" in done.stderr
+    assert "0 trained, 0 diverged or failed" in call(f"{TUNE} 6").stderr
+    assert "unequal budgets" in call(f"{TUNE} 1 --methods planted").stderr
     assert "unequal budgets" in call(f"tables leaderboard {RUNS} --tuned").stdout
 
 
-def test_trials_of_an_earlier_range_are_pointed_out(project):
-    assert "Further trials" not in project[2].stdout
-    # The new trials are 3, 100, 1000, 10, 31.6, 3160, 316 and 3.16, so four of the old ones are left over.
-    write("methods/search.toml", "[planted]\nknob = { low = 1, high = 1e4 }")
-    caveat = "Further trials outside this budget: planted (4)."
-    assert caveat in call(f"{TUNE} 8").stdout
+def test_a_short_list_gets_as_many_runs_as_a_range():
+    write("methods/search.toml", "[planted]\nknob = [100, 3]")
+    shutil.rmtree(FOLDER)
+    assert re.search("Tuned with 3 trials a method.*: 9 runs each", call(f"{TUNE} 3").stdout)
+    assert validation_runs() == {"planted": 9, "naive": 9}
+    assert read_tuning(FOLDER / "tuned.toml").methods["planted"].winner == {"knob": 100}
+
+
+def test_every_validation_run_of_a_method_counts_against_its_budget(project):
+    assert "more validation runs" not in project[2].stdout
+    call(f"run {OWN} --validation --methods planted --orders 1 --seeds 0 --set batch_size=4,5,6 --jobs 1")
+    caveat = "more validation runs than the budget, in all: planted 17."
     assert caveat in call(f"tables leaderboard {RUNS} --tuned").stdout
+    call(f"publish {OWN}")
+    assert caveat in call(f"tables leaderboard {RUNS} --tuned --results results/published").stdout
 
 
 def test_a_caption_names_the_orders_and_seeds_that_have_runs():
     board = call(f"tables leaderboard {OWN} --tuned").stdout
-    assert "over order(s) 1 and all 2 seed(s)" in board
+    assert "over order 1 and 2 seeds" in board
     assert "[2/10]" in board
 
 
@@ -137,26 +160,34 @@ def test_the_export_says_when_it_cannot_tell_whether_runs_are_current(lose):
     assert re.findall(r"The file of (\S+) was not found or did not load", done.stderr) == ["planted"]
 
 
-def test_a_winner_at_the_edge_is_pointed_out(project):
-    assert "the winner of planted" not in project[2].stderr
-    # Its trials are the first two of the wider range, and the defaults win.
-    write("methods/search.toml", "[planted]\nknob = { low = 0.25, high = 4 }")
-    assert "planted lies at the edge of its range (knob=3.0)" in call(f"{TUNE} 2 --methods planted").stderr
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [
+        (lambda: write_examples("train", swapped=True), "", "the data"),
+        (lambda: write("methods/search.toml", "[planted]\nknob = [1, 2]"), "", "its search space"),
+        (lambda: write("methods/planted.py", PLANTED.replace("/ 4", "/ 5")), "", "its code"),
+        (lambda: None, "--set max_tokens=9", r"the settings \(then max_tokens=200\)"),
+    ],
+)
+def test_a_winner_serves_only_what_it_was_found_on_unless_it_is_asked_for(change, options, cause):
+    change()
+    with pytest.raises(clbench.InputError, match=f"planted.* tuned: {cause}.*--tuned-from"):
+        call(f"tables leaderboard {RUNS} --tuned --run {options}")
+    assert "planted" in call(f"status {RUNS} {options} --tuned-from", FOLDER / "tuned.toml").stdout
 
 
-def test_a_change_since_tuning_is_pointed_out():
-    write_examples("train", swapped=True)
-    path = FOLDER / "tuned.toml"
-    path.write_text(re.sub(r'code = "', 'code = "older', path.read_text()))
-    warnings = call(f"status {RUNS} --tuned --set planted.batch_size=5 --set max_tokens=9").stderr
-    assert "planted was tuned: its code, the data, the settings (then max_tokens=200), its --set" in warnings
+def test_a_winner_needs_what_its_trials_held_fixed():
+    call(f"{TUNE} 1 --methods planted --set batch_size=5")
+    with pytest.raises(clbench.InputError, match="the trials had batch_size=5"):
+        call(f"status {RUNS} --tuned")
+    call(f"status {RUNS} --tuned --set planted.batch_size=5 --set test_size=10")
 
 
 def test_only_tuned_methods_are_shown_and_untuned_tables_show_no_winner():
     assert "4 done, 0 running, 0 failed, 0 outdated, 0 missing" in call(f"status {RUNS} --tuned").stdout
     assert "knob" not in call(f"tables 1 {RUNS}").stdout
     frame = clbench.load_results(tuned=True, validation=True).query("method == 'planted'")
-    assert (list(frame.variant), list(frame.average)) == (["knob=100.0"] * 3, [100] * 3)
+    assert (list(frame.variant), list(frame.average)) == ([f"knob={winner()}"] * 5, [100] * 5)
     with pytest.raises(clbench.InputError, match="no winner for er"):
         call(f"run {RUNS} --tuned --methods er,planted")
     with pytest.raises(clbench.InputError, match="there are no winners"):
@@ -164,7 +195,7 @@ def test_only_tuned_methods_are_shown_and_untuned_tables_show_no_winner():
     elsewhere = call(
         "run --benchmark demo --orders 1 --seeds 0 --dry-run --tuned-from", FOLDER / "tuned.toml"
     )
-    assert "planted (knob=100.0), order 1, seed 0" in elsewhere.stdout
+    assert f"planted (knob={winner()}), order 1, seed 0" in elsewhere.stdout
 
 
 def test_tuned_runs_are_published_with_their_trials_and_can_be_checked():

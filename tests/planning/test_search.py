@@ -1,113 +1,92 @@
 import math
-from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from clbench.planning.search import Range, draw_trials, search_spaces
-from clbench.records.tuning import add_searches, read_tuning
-from clbench.support.errors import InputError
-from tests.helpers.commands import CHECKOUT, write
-from tests.helpers.records import empty_results
-from tests.helpers.runs import catalog
+from clbench.planning.search import Searcher
+from clbench.planning.spaces import Choice, Range, WholeRange
+from clbench.records.tuning import Trial, best_trial
 
-FORMAT_1 = CHECKOUT / "tests/fixtures/tuned-1/tuned.toml"
+RATE = Range(low=1e-4, high=1e-1)
 
 
-def spaces(text="", **overrides):
-    write("methods/search.toml", text)
-    methods = catalog().methods
-    return search_spaces(list(methods.values()), empty_results(overrides=overrides).grid, [], methods)
+def search(space, defaults, score, trials=12, allows=lambda point: True):
+    searcher, scored = Searcher(space, defaults, allows), []
+    while len(scored) < trials and (points := searcher.next_round(scored)):
+        scored += [(point, score(**point)) for point in points[: trials - len(scored)]]
+    return scored
 
 
-def test_each_method_searches_what_it_uses_over_ranges_of_one_width():
-    found = spaces()
-    keys = {name: list(found[name]) for name in ("er", "pmr", "der++", "slda")}
-    assert keys == {
-        "er": ["lr"],
-        "pmr": ["lr", "inner_lr"],
-        "der++": ["lr", "alpha", "beta"],
-        "slda": ["shrinkage"],
-    }
-    widths = {}
-    for space in found.values():
-        for key, values in space.items():
-            if isinstance(values, Range):
-                assert widths.setdefault(key, values.high / values.low) == pytest.approx(
-                    values.high / values.low
-                )
+def best(scored):
+    return max((one for one in scored if one[1] is not None), key=lambda one: one[1])[0]
 
 
-def test_the_sequence_starts_with_the_defaults_and_never_changes():
-    space = spaces()["pmr"]
-    first = [{}, {"lr": 0.000949, "inner_lr": 0.03}, {"lr": 0.00533, "inner_lr": 0.00548}]
-    assert draw_trials(space, 3) == first
-    assert all(draw_trials(space, 40)[:count] == draw_trials(space, count) for count in (1, 2, 8, 12, 24))
+def off(value, ideal):
+    return abs(math.log10(value / ideal))
 
 
-def test_the_trials_cover_a_range_evenly():
-    values = [trial["x"] for trial in draw_trials({"x": Range(low=1, high=1e8)}, 8)[1:]]
-    assert sorted(map(math.log10, values)) == [1, 2, 3, 4, 5, 6, 7]
-    narrow = {"x": Range(low=0.99, high=1, scale="linear")}
-    assert len({trial["x"] for trial in draw_trials(narrow, 24)[1:]}) == 23
+@pytest.mark.parametrize("ideal", [3e-6, 2e-4, 7e-3, 2.0])
+def test_it_closes_in_on_the_best_value_inside_the_range_or_past_its_edge(ideal):
+    scored = search({"lr": RATE}, {"lr": 1e-3}, lambda lr: -off(lr, ideal))
+    assert off(best(scored)["lr"], ideal) < 0.13
 
 
-def test_whole_numbers_and_lists_and_what_set_holds_fixed():
-    text = '[pmr]\nsupport_batches = { low = 1, high = 9 }\nselection = ["nearest", "random"]'
-    trials = draw_trials(spaces(text, lr=["1e-3"], inner_lr=["0.1"])["pmr"], 4)
-    assert [tuple(trial.values()) for trial in trials[1:]] == [("random", 3), ("random", 2), ("nearest", 5)]
+def test_it_follows_a_ridge_along_which_two_rates_trade_off():
+    def score(lr, inner_lr):
+        return -3 * off(lr, inner_lr) - off(lr, 0.02)
+
+    scored = search({"lr": RATE, "inner_lr": RATE}, {"lr": 3e-4, "inner_lr": 3e-4}, score, 16)
+    assert score(**best(scored)) > -0.3
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("[er]\nmemory_size = [45, 90]", "never tuned"),
-        ("[er]\nepochs = [1, 2]", "never tuned"),
-        ("[er]\nmax_tokens = [10, 20]", "unknown setting to tune 'max_tokens'"),
-        ("[er]\ninner_lr = [0.1]", "unknown setting to tune 'inner_lr'"),
-        ("[er]\nreplay_rate = [0.1]", "ignores this setting"),
-        ("[slda]\nlr = [0.1]", "ignores this setting"),
-        ("[slda]\nshrinkage = { low = 0.1, high = 2 }", "'2.0' is not number"),
-        ("[er]\nlr = { low = 1, high = 0.1 }", "low must be below high"),
-        ("[er]\nlr = { low = 0, high = 1 }", "low must be above 0"),
-        ("[er]\nlr = { low = 0.1, high = inf }", "finite"),
-        ("[er]\nlr = []", "at least 1 item"),
-        ("[er]\nlr = 0.1", "write a range"),
-        ("lr = { low = 0.1, high = 1 }", "under its method's name"),
-        ("[er", "not valid TOML"),
-        ("format = 2", "upgrade clbench"),
-    ],
-)
-def test_a_bad_search_file_is_refused(text, message):
-    with pytest.raises(InputError, match=r"search\.toml") as refusal:
-        spaces(text)
-    assert message in str(refusal.value)
+def test_it_stays_within_what_a_setting_allows_and_keeps_a_ranges_sign():
+    space = {"share": Range(low=0, high=0.5, scale="linear")}
+    rising = search(space, {"share": 0.1}, lambda share: share, allows=lambda point: point["share"] <= 0.8)
+    assert 0.75 <= best(rising)["share"] <= 0.8
+    assert best(search(space, {"share": 0.1}, lambda share: -share)) == {"share": 0}
 
 
-def test_a_file_of_format_1_opens_and_is_written_back_alike():
-    tuning = read_tuning(FORMAT_1)
-    assert tuning.methods["der++"].winner == {"lr": 0.00533, "alpha": 1.0, "beta": 0.0949}
-    add_searches(Path(), tuning.methods)
-    assert read_tuning(Path("tuned.toml")) == tuning
+def test_a_penalty_that_only_harms_is_switched_off():
+    def score(lr, strength):
+        return -off(lr, 1e-3) - strength**0.2
+
+    space = {"lr": RATE, "strength": Range(low=1, high=1e6)}
+    winner = best(search(space, {"lr": 3e-4, "strength": 100.0}, score, 16))
+    assert winner["strength"] == 0 and off(winner["lr"], 1e-3) < 0.15
 
 
-def test_a_winner_gives_the_same_run_where_only_the_methods_records_are_at_hand():
-    grid, method = replace(empty_results().grid, tuning=read_tuning(FORMAT_1)), catalog().methods["der++"]
-    assert grid.default(method).key == grid.default(method.facts()).key
-    assert grid.default(method).options["beta"] == 0.0949
+def test_a_list_is_covered_first_and_no_point_is_tried_twice():
+    values = list("abcdefgh")
+    alone = search({"rule": Choice(values=values)}, {"rule": "d"}, lambda rule: 0)
+    assert sorted(point["rule"] for point, _ in alone) == values
+    space = {"lr": RATE, "rule": Choice(values=values), "size": WholeRange(low=1, high=4)}
+    scored = search(space, {"lr": 1e-3, "rule": "d", "size": 2}, lambda lr, rule, size: lr, 40)
+    assert sorted(point["rule"] for point, _ in scored[:8]) == values
+    assert len({str(point) for point, _ in scored}) == 40
+
+
+def test_a_longer_search_begins_as_a_shorter_one_and_survives_divergence():
+    def score(lr):
+        return None if lr > 2e-3 else lr
+
+    whole = search({"lr": RATE}, {"lr": 1e-2}, score, 16)
+    assert all(search({"lr": RATE}, {"lr": 1e-2}, score, count) == whole[:count] for count in (1, 5, 12))
+    assert whole[0] == ({"lr": 1e-2}, None) and best(whole)["lr"] > 1.5e-3
 
 
 @pytest.mark.parametrize(
-    ("right", "wrong", "message"),
+    ("further", "winner"),
     [
-        ("winner = {lr = 0.00533", "winner = {lr = -1", "bad setting lr"),
-        ("winner = {lr = 0.00533", "winner = {memory_size = 900", "unknown setting to tune 'memory_size'"),
-        ("winner = {lr = 0.00533", "winner = {lr = [1]", "winner.lr"),
-        ("winner =", "winer =", "winner: Field required"),
-        ("format = 1", "format = 2", "upgrade clbench"),
+        ([[50, 52], [49, 50], [55, 53]], 2),
+        ([[50, 52], [52, 50], [40, 41]], 0),
+        ([[50, 52], [90, "diverged"], [40, 41]], 0),
+        ([[50, "diverged"], [45, 46], [40, 41]], 1),
+        # The last seed is a hard one, and the third finalist was spared it.
+        ([[50, 10], [51, 12], [49]], 1),
     ],
 )
-def test_a_bad_edit_of_the_winners_is_refused(right, wrong, message):
-    path = write("tuned.toml", FORMAT_1.read_text().replace(right, wrong))
-    with pytest.raises(InputError, match=message):
-        replace(empty_results().grid, tuning=read_tuning(path)).default(catalog().methods["der++"])
+def test_the_further_seeds_choose_whatever_the_first_said(further, winner):
+    trials = [
+        Trial(settings={"number": number}, score=score, confirmations=scores)
+        for number, (score, scores) in enumerate(zip([50, 99, 60], further, strict=True))
+    ]
+    assert best_trial(trials).settings == {"number": winner}

@@ -9,12 +9,12 @@ from statistics import fmean
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from clbench.records.identity import Config
-from clbench.reports.budgets import number_list
 from clbench.reports.costs import BYTES, BYTES_MEANING, Compute, compute_in
 from clbench.reports.derived import seen_accuracies
 from clbench.reports.figures.drawing import Plan, Plot, Series, labelled_lines
 from clbench.reports.results import Results
 from clbench.reports.standings import Standing, orders_and_seeds, standing_of, standings
+from clbench.reports.wording import number_list
 
 _ACCURACY = "Final accuracy (%)"
 

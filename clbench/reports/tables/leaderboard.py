@@ -3,7 +3,6 @@
 from statistics import fmean
 
 from clbench.records.record import Record
-from clbench.reports.budgets import number_list
 from clbench.reports.captions import method_notes, provenance
 from clbench.reports.costs import BYTES, BYTES_MEANING, Compute, compute_in
 from clbench.reports.derived import accuracy_matrix, forgetting_of, incremental_accuracy
@@ -12,6 +11,7 @@ from clbench.reports.standings import Standing, orders_and_seeds, standings
 from clbench.reports.statistics import ALPHA, difference_p_value, holm
 from clbench.reports.tables.statistics import interval_text
 from clbench.reports.tables.table import DASH, Block, Entry, Row, Table
+from clbench.reports.wording import counted, numbered
 
 _HEADER = ["Method", "Accuracy", "95% interval", "Tied", "Incremental", "Forgetting", "Worst order"]
 
@@ -29,8 +29,8 @@ def leaderboard(results: Results) -> Table:
         if group
     ]
     caption = (
-        f"Final accuracy (%) and costs, over order(s) {number_list(orders)} and "
-        f"all {len(seeds)} seed(s), with no selection. {provenance(results)}"
+        f"Final accuracy (%) and costs, over {numbered('order', orders)} and "
+        f"{counted(len(seeds), 'seed')}, with no selection. {provenance(results)}"
     )
     if results.grid.tuning is None:
         caption += " No method is tuned."
