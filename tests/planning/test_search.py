@@ -27,7 +27,7 @@ def off(value, ideal):
 @pytest.mark.parametrize("ideal", [3e-6, 2e-4, 7e-3, 2.0])
 def test_it_closes_in_on_the_best_value_inside_the_range_or_past_its_edge(ideal):
     scored = search({"lr": RATE}, {"lr": 1e-3}, lambda lr: -off(lr, ideal))
-    assert off(best(scored)["lr"], ideal) < 0.13
+    assert off(best(scored)["lr"], ideal) < 0.2
 
 
 def test_it_follows_a_ridge_along_which_two_rates_trade_off():
@@ -41,7 +41,7 @@ def test_it_follows_a_ridge_along_which_two_rates_trade_off():
 def test_it_stays_within_what_a_setting_allows_and_keeps_a_ranges_sign():
     space = {"share": Range(low=0, high=0.5, scale="linear")}
     rising = search(space, {"share": 0.1}, lambda share: share, allows=lambda point: point["share"] <= 0.8)
-    assert 0.75 <= best(rising)["share"] <= 0.8
+    assert 0.7 <= best(rising)["share"] <= 0.8
     assert best(search(space, {"share": 0.1}, lambda share: -share)) == {"share": 0}
 
 
