@@ -8,7 +8,8 @@ if sys.platform == "win32":
     sys.exit("clbench does not run on Windows itself; install it in WSL.")
 
 if TYPE_CHECKING:
-    from clbench.api import load_results, run
+    from clbench.api import load_predictions, load_results, run, train
+    from clbench.discovery.metrics import metric
     from clbench.models.tokens import on_host, to_device
     from clbench.records.settings import MemorySize
     from clbench.support.errors import InputError, SweepError
@@ -31,10 +32,13 @@ __all__ = [
     "Task",
     "context",
     "hook",
+    "load_predictions",
     "load_results",
+    "metric",
     "on_host",
     "run",
     "to_device",
+    "train",
 ]
 
 # Imported on first use: Avalanche takes seconds to import, and most commands do not need it.
@@ -49,10 +53,13 @@ _HOMES = {
     "Task": "training.method.stream",
     "context": "training.method.context",
     "hook": "training.method.declarations",
+    "load_predictions": "api",
     "load_results": "api",
+    "metric": "discovery.metrics",
     "on_host": "models.tokens",
     "run": "api",
     "to_device": "models.tokens",
+    "train": "api",
 }
 
 

@@ -9,7 +9,21 @@ from typing import Annotated
 
 import typer
 
-from clbench.cli import bench, check, data, export, methods, publish, report, run, status, tables, tune
+from clbench.cli import (
+    bench,
+    check,
+    data,
+    debug,
+    export,
+    methods,
+    plot,
+    publish,
+    report,
+    run,
+    status,
+    tables,
+    tune,
+)
 
 app = typer.Typer(
     help="Continual learning on text: train the MAML-CL paper's methods and your own, and get its tables.",
@@ -21,7 +35,7 @@ app = typer.Typer(
 )
 for command in (run.run, tune.tune, tables.tables, status.status, export.export, report.report, check.check):
     app.command()(command)
-for command in (publish.publish, data.data, bench.bench):
+for command in (plot.plot, publish.publish, debug.debug, data.data, bench.bench):
     app.command()(command)
 app.add_typer(methods.app, name="methods")
 

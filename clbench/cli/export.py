@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from clbench.cli.options import Tuned, TunedFrom, with_shared_options
+from clbench.cli.options import Tuned, TunedFrom, WithPublished, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.planning.request import Request
@@ -19,10 +19,11 @@ def export(
     ] = False,
     tuned: Tuned = False,
     tuned_from: TunedFrom = None,
+    with_published: WithPublished = False,
 ) -> None:
     """Print runs as CSV: of every benchmark and profile, unless --benchmark, --profile or --set is given."""
     from clbench.commands.export import export_rows
     from clbench.reports.export import rows_to_csv
 
-    request = replace(request, tuned=tuned_from or tuned)
+    request = replace(request, tuned=tuned_from or tuned, with_published=with_published)
     print(rows_to_csv(export_rows(request, validation, failed, outdated)), end="")

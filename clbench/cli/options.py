@@ -57,6 +57,12 @@ TunedFrom = Annotated[Path | None, Option(metavar="FILE", help="The same, with t
 Outdated = Annotated[
     bool, Option("--outdated", help="Show what an earlier release or code gave, captioned as such.")
 ]
+WithPublished = Annotated[
+    bool, Option("--with-published", help="Count clbench's published runs and winners as yours too.")
+]
+MetricName = Annotated[
+    str, Option("--metric", metavar="NAME", help="accuracy, macro_f1, another recorded one, or your own.")
+]
 TableSeeds = Annotated[str | None, Option(metavar="LIST", help="Such as 0-9 or 0,2. 0-4 by default.")]
 # Far from the final runs' seeds, so that no winner owes its place to their luck.
 TUNING_SEEDS = "1000"

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from clbench.cli.options import TunedFrom, with_shared_options
+from clbench.cli.options import TunedFrom, WithPublished, with_shared_options
 
 if TYPE_CHECKING:
     from clbench.planning.request import Request
@@ -17,10 +17,11 @@ def publish(
         Path | None, Option(metavar="DIR", help="The published folder: results/published by default.")
     ] = None,
     tuned_from: TunedFrom = None,
+    with_published: WithPublished = False,
 ) -> None:
     """Copy the current runs into a published folder, as one file a board, with a report."""
     from clbench.commands.publish import DEFAULT_PUBLISHED, publish
 
-    request = replace(request, tuned=tuned_from or False)
+    request = replace(request, tuned=tuned_from or False, with_published=with_published)
     folder = to or DEFAULT_PUBLISHED
     print(f"Published {publish(request, folder)} run(s) to {folder}")

@@ -4,7 +4,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from clbench.cli.options import Methods, Orders, Outdated, TableSeeds, Tuned, TunedFrom, with_shared_options
+from clbench.cli.options import (
+    Methods,
+    MetricName,
+    Orders,
+    Outdated,
+    TableSeeds,
+    Tuned,
+    TunedFrom,
+    WithPublished,
+    with_shared_options,
+)
 
 if TYPE_CHECKING:
     from clbench.planning.request import Request
@@ -22,9 +32,21 @@ def report(
     tuned: Tuned = False,
     tuned_from: TunedFrom = None,
     outdated: Outdated = False,
+    metric: MetricName = "accuracy",
+    with_published: WithPublished = False,
+    paper_tables: Annotated[
+        bool, Option("--paper-tables", help="Add the paper's tables and claims on another benchmark.")
+    ] = False,
 ) -> None:
     """Write every table, statistic and figure as one HTML page, and as Markdown."""
     from clbench.commands.report import make_report
 
-    request = replace(request, methods=methods, tuned=tuned_from or tuned, outdated=outdated)
-    print(make_report(request, orders, seeds, output))
+    request = replace(
+        request,
+        methods=methods,
+        tuned=tuned_from or tuned,
+        outdated=outdated,
+        metric=metric,
+        with_published=with_published,
+    )
+    print(make_report(request, orders, seeds, output, paper_tables))

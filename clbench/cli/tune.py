@@ -3,7 +3,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from clbench.cli.options import MOST_TRIALS, TUNING_SEEDS, Methods, Seeds, with_shared_options
+from clbench.cli.options import (
+    MOST_TRIALS,
+    TUNING_SEEDS,
+    Methods,
+    MetricName,
+    Seeds,
+    WithPublished,
+    with_shared_options,
+)
 
 if TYPE_CHECKING:
     from clbench.execution.sweep import Execution
@@ -22,8 +30,20 @@ def tune(
         str | None, Option(metavar="LIST", help="All by default, or 1-3 of a class split.")
     ] = None,
     seeds: Seeds = TUNING_SEEDS,
+    metric: MetricName = "accuracy",
+    with_published: WithPublished = False,
 ) -> None:
     """Give every method the same search on validation data, and write the winners for --tuned."""
     from clbench.commands.tune import tune
 
-    print(tune(replace(request, methods=methods), execution, trials, orders, seeds) or "", end="")
+    print(
+        tune(
+            replace(request, methods=methods, metric=metric, with_published=with_published),
+            execution,
+            trials,
+            orders,
+            seeds,
+        )
+        or "",
+        end="",
+    )

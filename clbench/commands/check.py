@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from clbench.commands.handover import CODE_FOLDER
 from clbench.commands.publish import merged
 from clbench.commands.published_files import refresh, stale_files, withdraw_files
 from clbench.data.spec import built_in_names, load_benchmark
@@ -51,6 +52,7 @@ def check(
             stored = _choose(_on_this_data(experiment, store), experiment, orders, seeds)
             if update and is_published(against):
                 _refuse_a_partial_update(stored, store.load(), experiment)
+            _require_their_code(stored, experiment, store)
             runs = [_same_run(record, experiment) for record in stored]
             summary = sweep.train(runs, announce=False)
             fresh = {record.identity.place: record for record in experiment.finished(runs)}
@@ -115,6 +117,12 @@ def _choose(
             "no stored run has these methods, orders, seeds and settings, so there is nothing to check"
         )
     return sorted(chosen, key=lambda record: record.title)
+
+
+def _require_their_code(records: list[Record], experiment: Experiment, store: Store) -> None:
+    lacking = sorted({record.method.name for record in records} - experiment.catalog.methods.keys())
+    if lacking and (folder := store.folder / CODE_FOLDER).is_dir():
+        raise InputError(f"the code of {', '.join(lacking)} runs only if you name it: --methods-dir {folder}")
 
 
 def _same_run(record: Record, experiment: Experiment) -> Planned:

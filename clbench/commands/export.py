@@ -16,10 +16,10 @@ from clbench.models.weights import find_weights, public_name
 from clbench.planning.current import current_by_manifest
 from clbench.planning.grid import Grid, show
 from clbench.planning.request import DEFAULT_BENCHMARK, Request, profile_name
-from clbench.planning.winners import tuning_of
+from clbench.planning.winners import published_winners, tuning_of
 from clbench.records.record import MethodFacts
 from clbench.records.settings import PROFILES
-from clbench.records.store import Manifest, Store, is_published, results_root
+from clbench.records.store import Manifest, Store, is_published, results_root, shipped_root, with_published
 from clbench.records.tuning import TUNED_FILE
 from clbench.reports.export import run_row
 from clbench.support.console import say
@@ -32,13 +32,20 @@ def export_rows(request: Request, validation: bool, failed: bool, outdated: bool
     if request.results and not root.is_dir():
         raise InputError(f"the results folder {root} does not exist")
     stores = [store for store in Store.all_under(root) if store.folder.name in PROFILES]
+    if request.with_published:
+        shipped = [Store(root.joinpath(*one.folder.parts[-2:])) for one in Store.all_under(shipped_root())]
+        stores += [store for store in shipped if store not in stores]
     if request.profile:
         stores = [store for store in stores if store.folder.name == profile_name(request.profile)]
     if request.benchmark:
         name = load_benchmark(request.benchmark).name
         stores = [store for store in stores if store == Store.under(root, name, store.folder.name)]
     if request.tuned is True:
-        stores = [store for store in stores if (store.folder / TUNED_FILE).exists()]
+        stores = [
+            store
+            for store in stores
+            if (store.folder / TUNED_FILE).exists() or published_winners(request, store)
+        ]
         if not stores:
             raise InputError(
                 f"there are no winners: no {TUNED_FILE} was found in {root}. `clbench tune` writes it."
@@ -79,7 +86,10 @@ def _note_unverified(methods: list[MethodFacts], found: Mapping[str, MethodFacts
 def _store_rows(
     store: Store, request: Request, found: Mapping[str, MethodFacts] | None
 ) -> Iterator[tuple[MethodFacts, dict[str, Any]]]:
-    if not (records := store.load()):
+    records = store.load()
+    if request.with_published:
+        records = with_published(records, store.shipped.load())
+    if not records:
         return
     manifest = store.manifest(records)
     current = current_by_manifest(manifest, records, found)

@@ -58,4 +58,5 @@ def list_methods(catalog: Catalog) -> str:
             f"    {key} = {value}  ({describe_type(method.schemas[key])})"
             for key, value in method.defaults.items()
         ]
+    lines += [f"{metric.name}  (metric, {short_path(metric.source.path)})" for metric in catalog.metrics]
     return "\n".join(lines)

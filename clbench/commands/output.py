@@ -20,7 +20,7 @@ _OWNER_FILE = "tables-of.json"
 def require_results_folder(experiment: Experiment) -> None:
     """The default folder may be empty: that is how every project starts."""
     root = experiment.root
-    if root != DEFAULT_RESULTS and not Store.all_under(root):
+    if root != DEFAULT_RESULTS and not (Store.all_under(root) or experiment.published):
         problem = "holds no runs" if root.is_dir() else "does not exist"
         raise InputError(f"the results folder {root} {problem}; check --results")
 
@@ -32,6 +32,8 @@ def view_name(
     """Empty for the folder's full tables. Any other view gets a name, so that it never overwrites them."""
     request = experiment.request
     parts = ["outdated"] if request.outdated else []
+    if request.with_published:
+        parts.append("with published")
     if request.names_methods:
         parts.append(f"methods {' '.join(sorted(results.only or results.methods))}")
     if results.orders != experiment.orders(None):

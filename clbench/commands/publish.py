@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from clbench.commands.handover import files_to_hand_over, hand_over
 from clbench.commands.published_files import refresh, withdraw_files
 from clbench.execution.sweep import open_sweep
 from clbench.planning.current import current_in
 from clbench.planning.experiment import Experiment
 from clbench.planning.request import Request
-from clbench.planning.winners import with_all_runs
+from clbench.planning.winners import published_winners, tuning_of, with_all_runs
 from clbench.records.record import Record
 from clbench.records.store import PUBLISHED_MARKER, Store, is_published
 from clbench.records.tuning import add_searches, stored_tuning
@@ -46,13 +47,14 @@ def _add(experiment: Experiment, records: list[Record], root: Path) -> int:
         raise InputError(
             f"{store.folder} holds records of other data; remove it, or choose another folder with --to"
         )
+    files = files_to_hand_over(experiment, records)
     write_text(root / PUBLISHED_MARKER, _MARKER_TEXT)
     withdraw_files(store)
     _publish_searches(experiment, records, store)
     grid = replace(experiment.grid, tuning=stored_tuning(store.folder))
 
     def is_of_a_past_winner(record: Record) -> bool:
-        return record.tuned and not grid.has_winner(record.method, record.identity.config)
+        return record.tuned and not grid.is_based_on_winner(record)
 
     if past := sum(map(is_of_a_past_winner, records)):
         say(f"{past} run(s) of other winners are left out; --tuned-from FILE names the winners to publish.")
@@ -64,6 +66,7 @@ def _add(experiment: Experiment, records: list[Record], root: Path) -> int:
         **{key: getattr(experiment.manifest, key) for key in kept_keys}, data={"test": experiment.data}
     )
     refresh(root, store)
+    hand_over(files, root, store)
     return len(records)
 
 
@@ -89,7 +92,9 @@ def merged(old: list[Record], new: list[Record]) -> list[Record]:
 
 def _publish_searches(experiment: Experiment, records: list[Record], store: Store) -> None:
     """A winner that has no runs yet must not displace a published one that has."""
-    if tuning := experiment.grid.tuning or stored_tuning(experiment.store.folder):
+    request, folder = experiment.request, experiment.store
+    has_winners = stored_tuning(folder.folder) or published_winners(request, folder)
+    if tuning := experiment.grid.tuning or (has_winners and tuning_of(replace(request, tuned=True), folder)):
         if not experiment.grid.tuning:
             tuning = with_all_runs(tuning, experiment.records)
         grid = replace(experiment.grid, tuning=tuning)

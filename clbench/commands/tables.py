@@ -7,13 +7,14 @@ from pathlib import Path
 from clbench.commands.output import require_results_folder, view_name
 from clbench.commands.tune import review_winners, tune
 from clbench.execution.scheduler import Summary
-from clbench.execution.sweep import Execution, open_sweep
+from clbench.execution.sweep import Execution, Sweep, open_sweep
 from clbench.planning.experiment import Experiment
+from clbench.planning.metrics import find_metric
 from clbench.planning.request import DEFAULT_SEEDS, Request, parse_seeds
 from clbench.records.store import is_published
-from clbench.reports.gathering import explain_gaps, refuse_if_all_are_outdated, results_of
+from clbench.reports.gathering import explain_gaps, explain_unused, refuse_if_all_are_outdated, results_of
 from clbench.reports.results import Results
-from clbench.reports.table_names import build_table, parse_table_names, table_files
+from clbench.reports.table_names import SUMMARY, build_table, parse_table_names, table_files
 from clbench.reports.tables.formats import FORMATS
 from clbench.reports.tables.table import Table, planned_runs
 from clbench.support.console import say, warn
@@ -34,12 +35,17 @@ class TableChoice:
     def __post_init__(self) -> None:
         if self.output not in FORMATS:
             raise unknown("format", self.output, FORMATS)
-        parse_table_names(self.names)
+        if self.is_summary and len(parse_table_names(self.names)) > 1:
+            raise InputError("summary spans boards, so ask for it alone")
         parse_seeds(DEFAULT_SEEDS if self.seeds is None else self.seeds)
 
     @property
     def has_leaderboard(self) -> bool:
-        return "leaderboard" in parse_table_names(self.names)
+        return self.is_summary or "leaderboard" in parse_table_names(self.names)
+
+    @property
+    def is_summary(self) -> bool:
+        return SUMMARY in parse_table_names(self.names)
 
     def build(self, experiment: Experiment) -> tuple[Results, list[Table]]:
         results = results_of(experiment, self.orders, self.seeds)
@@ -64,32 +70,39 @@ def tune_first(
 def make_tables(
     request: Request, choice: TableChoice, execution: Execution, run: bool
 ) -> tuple[str, Summary]:
-    summary = Summary()
     with open_sweep(request, execution, trains=run) as sweep:
         experiment = sweep.experiment
-        if run:
-            # A typo is refused before the data is read or downloaded.
-            experiment.catalog.select(request.methods)
-            experiment.orders(choice.orders)
-            experiment.check_overrides(list(experiment.catalog.methods.values()))
-        else:
-            require_results_folder(experiment)
-            refuse_if_all_are_outdated(experiment)
-        review_winners(experiment)
-        if run:
-            planned = planned_runs(choice.build(experiment)[1])
-            summary = sweep.train([run for run in planned if run.config.method in experiment.catalog.methods])
-        results, tables = choice.build(experiment)
+        results, tables, summary = gather(sweep, choice)
         # A published folder's tables change only with its records.
-        if not is_published(experiment.root):
-            if not request.outdated:
-                explain_gaps(experiment, results, planned_runs(tables))
-            if experiment.records:
-                _write(tables, view_name(experiment, results), choice, experiment.store.folder)
+        if experiment.records and not is_published(experiment.root):
+            write_tables(tables, view_name(experiment, results), choice, experiment.store.folder)
     return "\n".join(map(FORMATS[choice.output][1], tables)), summary
 
 
-def _write(tables: list[Table], view: str, choice: TableChoice, folder: Path) -> None:
+def gather(sweep: Sweep, choice: TableChoice) -> tuple[Results, list[Table], Summary]:
+    """A sweep that trains first trains what the tables lack."""
+    experiment, summary = sweep.experiment, Summary()
+    if experiment.trains:
+        # A typo is refused before the data is read or downloaded.
+        experiment.catalog.select(experiment.request.methods)
+        experiment.orders(choice.orders)
+        experiment.check_overrides(list(experiment.catalog.methods.values()))
+        find_metric(experiment.request.metric, experiment.catalog)
+    else:
+        require_results_folder(experiment)
+        refuse_if_all_are_outdated(experiment)
+    review_winners(experiment)
+    if experiment.trains:
+        planned = planned_runs(choice.build(experiment)[1])
+        summary = sweep.train([run for run in planned if run.config.method in experiment.catalog.methods])
+    results, tables = choice.build(experiment)
+    explain_unused(experiment, results)
+    if not (is_published(experiment.root) or experiment.request.outdated):
+        explain_gaps(experiment, results, planned_runs(tables))
+    return results, tables, summary
+
+
+def write_tables(tables: list[Table], view: str, choice: TableChoice, folder: Path) -> None:
     stems = []
     try:
         for table in tables:

@@ -10,7 +10,7 @@ from clbench.planning.experiment import Experiment
 from clbench.planning.request import Numbers, Request, parse_seeds
 from clbench.planning.spaces import Space, search_spaces
 from clbench.planning.trials import Budget, Trials, changes, conditions
-from clbench.planning.winners import with_all_runs
+from clbench.planning.winners import published_winners, with_all_runs
 from clbench.records.formats import FORMAT_VERSION
 from clbench.records.store import is_published
 from clbench.records.tuning import TUNED_FILE, Search, Tuning, add_searches, stored_tuning
@@ -50,7 +50,7 @@ def tune(
             _write(experiment, searches)
         if lost:
             raise SweepError("\n  ".join(["some methods got no new winner.", *lost, *summary.failures[:10]]))
-    return summarise_searches(searches)
+    return summarise_searches(searches) if searches else ""
 
 
 def _plan(sweep: Sweep, budget: Budget) -> list[Trials]:
@@ -60,22 +60,16 @@ def _plan(sweep: Sweep, budget: Budget) -> list[Trials]:
         if len(values) > 1:
             raise InputError(f"--set holds a setting fixed in every trial; give {key} one value")
     experiment.check_overrides(experiment.methods)
-    stored_tuning(experiment.store.folder)
-    planned = []
+    own = stored.methods.keys() if (stored := stored_tuning(experiment.store.folder)) else set()
+    planned, published = [], published_winners(experiment.request, experiment.store)
     for method, space in _spaces(experiment):
-        tuned_on = conditions(experiment, method, space, budget)
-        planned.append(
-            trials := Trials(
-                experiment,
-                method,
-                space,
-                budget,
-                lambda records: [one.result.average for one in records],
-                tuned_on,
-            )
-        )
+        trials = Trials(experiment, method, space, budget, conditions(experiment, method, space, budget))
+        if method.name in published.keys() - own and trials.would_repeat(published[method.name]):
+            say(f"{method.name}: its published search serves")
+            continue
         searched = f"searching {', '.join(trials.searched)}" if trials.searched else "nothing to search"
         say(f"{method.name}: {searched}")
+        planned.append(trials)
     return planned
 
 

@@ -52,6 +52,11 @@ class TaskTexts:
     test: Texts | None
     held_out: int
 
+    @property
+    def scored(self) -> Texts:
+        part = slice(len(self.train.texts) - self.held_out, None)
+        return self.test or Texts(self.train.texts[part], self.train.labels[part], self.train.places[part])
+
 
 class Corpus:
     def __init__(self, benchmark: Benchmark, folder: Path, data: Path | None, validation: bool) -> None:
@@ -112,6 +117,17 @@ class Corpus:
     def classes(self) -> dict[tuple[str, str], int]:
         """The head's output for each (label space, label)."""
         return head_classes(self.benchmark.tasks, self.scans)
+
+    @cached_property
+    def class_names(self) -> list[str]:
+        """By the head's output, as the training files spell them."""
+        names = {
+            self.classes[task.space, label]: name
+            for task in reversed(self.benchmark.tasks)
+            for found in [self.scans[task.name, "train"]]
+            for label, name in zip(found.classes, found.spelt, strict=True)
+        }
+        return [names[output] for output in range(len(names))]
 
     @cached_property
     def _assignments(self) -> list[Assignment]:

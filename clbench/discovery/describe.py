@@ -1,6 +1,5 @@
 """Reading the methods out of one file. Runs in a worker."""
 
-import ast
 import difflib
 import inspect
 import traceback
@@ -13,6 +12,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from clbench.discovery.code import MethodFile, code_hash
 from clbench.discovery.loading import import_source
 from clbench.discovery.method import Method, is_settable, parse_option
+from clbench.discovery.metrics import metrics_in
 from clbench.discovery.observing import Observer
 from clbench.records.settings import EXPERIMENT_KEYS, FULL_SIZE, MemorySize
 from clbench.support.errors import InputError
@@ -54,10 +54,13 @@ def _describe(source: MethodFile) -> dict[str, Any]:
                 (node.lineno for node in trees[source.path].body if getattr(node, "name", "") == key), 1
             )
             if "name" in vars(method):
-                methods[method] = _method(method, key, source, trees).model_dump(mode="json")
+                methods[method] = describe_class(
+                    method, method.name, key, source, code_hash(trees)
+                ).model_dump(mode="json")
             elif not any(other is not method and issubclass(other, method) for other in classes.values()):
                 unnamed.append([line, key])
-        return {"methods": list(methods.values()), "unnamed": unnamed}
+        metrics = [metric.model_dump(mode="json") for metric in metrics_in(module, source)]
+        return {"methods": list(methods.values()), "unnamed": unnamed, "metrics": metrics}
     except BaseException as error:  # A script may call sys.exit() as it is imported.
         return {"methods": [], "problem": locate(error, files, line)}
 
@@ -71,10 +74,9 @@ def locate(error: BaseException, files: list[Path], line: int) -> list[Any]:
     return [*place, str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"]
 
 
-def _method(
-    method: type[Strategy], class_name: str, source: MethodFile, trees: dict[Path, ast.Module]
+def describe_class(
+    method: type[Strategy], name: str, class_name: str, source: MethodFile, code: str
 ) -> Method:
-    name = method.name
     if (
         not isinstance(name, str)
         or not name
@@ -91,7 +93,7 @@ def _method(
     described = Method(
         name=name,
         label=vars(method).get("label") or name,
-        code=code_hash(trees),
+        code=code,
         continual=method.continual,
         episodic=issubclass(method, MetaStrategy),
         defaults={key: getattr(method, key) for key in schemas},

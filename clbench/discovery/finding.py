@@ -12,6 +12,7 @@ from clbench.discovery.code import BUILT_IN_FOLDERS, MethodFile, short_path
 from clbench.discovery.groups import EXTRA_METHODS, expand_names, in_table_order
 from clbench.discovery.inputs import changed_under
 from clbench.discovery.method import Method
+from clbench.discovery.metrics import OwnMetric
 from clbench.support.errors import InputError, unknown
 from clbench.support.files import (
     cache_file,
@@ -42,6 +43,7 @@ class Catalog:
     clashes: dict[str, str] = field(default_factory=dict)
     # A note for each built-in method that a user's has replaced.
     replacements: list[str] = field(default_factory=list)
+    metrics: list[OwnMetric] = field(default_factory=list)
 
     def select(self, names: str | Sequence[str] | None) -> list[Method]:
         """None chooses all but the extra methods."""
@@ -100,6 +102,7 @@ def discover(folders: Sequence[Path], describe: Describer, retry_broken: bool = 
             continue
         helpers.update(files[1:])
         unnamed += [(source.path, line, name) for line, name in found["unnamed"]]
+        catalog.metrics += map(OwnMetric.model_validate, found["metrics"])
         for method in found["methods"]:
             catalog._add(Method.model_validate(method))
     catalog.problems += [

@@ -34,6 +34,11 @@ def check_method(job: RunJob) -> Call:
     return Call(imported, arguments, child_for(), _preloading("preload_run", job))
 
 
+def apply_metric(*arguments: Any) -> Call:
+    arguments = ("execution.own_metrics", "apply_metric", *arguments)
+    return Call(imported, arguments, child_for(), _preloading("preload_libraries"))
+
+
 def build_inputs(form: InputFormat, blocks: list[tuple[Path, list[str]]], device: str) -> Call:
     place = child_for(device if form.frozen else "cpu")
     return Call(build_blocks, (form, blocks, device), place, _preloading("preload_encoder", form))

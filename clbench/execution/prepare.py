@@ -18,6 +18,7 @@ from clbench.models.inputs import (
 from clbench.models.sentence_models import tokens_read
 from clbench.planning.experiment import Experiment
 from clbench.planning.grid import show
+from clbench.planning.predictions import scored_examples
 from clbench.planning.warnings import labels_by_task, odd_settings
 from clbench.records.identity import Planned
 from clbench.records.record import SIZEABLE_OVERLAP, RunSpec
@@ -71,6 +72,7 @@ def prepare_jobs(
         folder = experiment.encoders.fetch(settings[key].encoder).folder
         pooling = experiment.encoders.pooling(settings[key])
         feature_flops = _feature_flops(experiment, pool, settings[key], samples[key])
+        scored_examples(experiment, experiment.identity(group[0]))
         for run in group:
             method = methods[run.config.method]
             spec = RunSpec(
@@ -82,6 +84,7 @@ def prepare_jobs(
                 data=experiment.data,
                 rows=rows[run.order],
                 tuned=experiment.grid.is_moved_by_winner(method),
+                winner=experiment.grid.winner(method),
                 overlap=overlaps[key],
             )
             jobs.append(

@@ -102,8 +102,13 @@ def open_sweep(
             raise InputError("on Slurm, ask for GPUs with --gpus N instead of --device")
         request = replace(request, device="cpu")
     with Pool() as pool:
+        examine = partial(pool.ask, calls.imported, "models.encoders", "examine")
         experiment = Experiment(
-            request, trains, describer(pool), partial(pool.ask, calls.imported, "models.encoders", "examine")
+            request,
+            trains,
+            describer(pool),
+            examine,
+            lambda *given: pool.call(calls.apply_metric(*given)).unwrap(),
         )
         pool.environment = environment_for(experiment.devices)
         if announce:

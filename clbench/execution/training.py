@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from bdb import BdbQuit
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +15,13 @@ from clbench.discovery.loading import load_method
 from clbench.discovery.observing import Observer
 from clbench.execution.heartbeats import Heartbeat
 from clbench.execution.jobs import RunJob, RunStatus, set_aside_if_outdated
+from clbench.records.predictions import Predictions
 from clbench.records.record import Record
 from clbench.support.console import say, warn
 from clbench.support.machine import describe_environment, peak_memory_mb, reset_peak_memory
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import load_data
+from clbench.training.method.strategy import Strategy
 from clbench.training.resuming import NotResumable
 from clbench.training.run import Run
 
@@ -73,11 +76,16 @@ def _with_inputs(jobs: list[RunJob], observer: Observer) -> list[RunJob]:
     return [replace(job, spec=job.spec.model_copy(update={"inputs": inputs})) for job in jobs]
 
 
-def start_run(job: RunJob, checkpoint: Checkpoint | None = None, kind: type[Run] = Run) -> Run:
+def start_run(
+    job: RunJob,
+    checkpoint: Checkpoint | None = None,
+    kind: type[Run] = Run,
+    method: type[Strategy] | None = None,
+) -> Run:
     set_up_process(job)
     loggers = [_tensorboard(job.files.tensorboard)] if job.tensorboard else []
     data = load_data(job.tasks, job.training_groups)
-    return kind(load_method(job.method), job.setup, data, checkpoint, loggers)
+    return kind(method or load_method(job.method), job.setup, data, checkpoint, loggers)
 
 
 def set_up_process(job: RunJob) -> None:
@@ -97,9 +105,18 @@ def _store(jobs: list[RunJob], run: Run) -> None:
         if hasattr(logger, "writer"):
             logger.writer.close()
     for job in jobs:
-        outcome = run.outcome(job.groups if job.is_trained_once else None)
-        outcome.peak_memory_mb = peak_memory_mb()
-        job.files.finish(Record.of(job.spec, outcome, describe_environment(job.device)))
+        record, predictions = result_of(job, run)
+        # First, so that a finished run always has them.
+        predictions.save(job.files.predictions(record.inputs))
+        job.files.finish(record)
+
+
+def result_of(job: RunJob, run: Run) -> tuple[Record, Predictions]:
+    groups = job.groups if job.is_trained_once else None
+    outcome = run.outcome(groups)
+    outcome.peak_memory_mb = peak_memory_mb()
+    record = Record.of(job.spec, outcome, describe_environment(job.device))
+    return record, run.predictions(job.spec.identity.tasks, groups)
 
 
 def _failure(jobs: list[RunJob], error: BaseException) -> RunStatus:
@@ -109,6 +126,10 @@ def _failure(jobs: list[RunJob], error: BaseException) -> RunStatus:
         return RunStatus("out of memory")
     for job in jobs:
         job.files.fail(job.spec, type(error).__name__, traceback.format_exc())
+    if isinstance(error, BdbQuit):
+        return RunStatus(
+            "failed", f"it met a breakpoint, which works in `clbench debug {jobs[0].method.name}`"
+        )
     return RunStatus("failed", f"{type(error).__name__}: {error}")
 
 

@@ -1,7 +1,8 @@
 """An experiment: a benchmark, a profile and settings, with the methods and records that belong to it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from textwrap import shorten
 
 from clbench.data.corpus import Corpus
@@ -14,6 +15,7 @@ from clbench.models.weights import public_name
 from clbench.planning.devices import choose_devices
 from clbench.planning.encoders import Encoders
 from clbench.planning.grid import Grid
+from clbench.planning.metrics import Metric, find_metric
 from clbench.planning.request import (
     DEFAULT_BENCHMARK,
     Numbers,
@@ -26,7 +28,7 @@ from clbench.planning.winners import tuning_of, with_all_runs, with_winners
 from clbench.records.identity import Identity, Planned, ScoredSplit
 from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
 from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, PROFILES, make_settings
-from clbench.records.store import Manifest, Store, is_published, results_root
+from clbench.records.store import Manifest, Store, is_published, results_root, with_published
 from clbench.records.tuning import Tuning
 from clbench.support.console import say, warn
 from clbench.support.errors import InputError
@@ -34,7 +36,14 @@ from clbench.support.machine import gpu_count
 
 
 class Experiment:
-    def __init__(self, request: Request, trains: bool, describe: Describer, examine: Examiner) -> None:
+    def __init__(
+        self,
+        request: Request,
+        trains: bool,
+        describe: Describer,
+        examine: Examiner,
+        apply_metric: Callable[..., list[float]],
+    ) -> None:
         """One that only reads downloads nothing, and takes what it cannot see from the manifest."""
         self.request, self.trains = request, trains
         self.profile = profile_name(request.profile)
@@ -48,7 +57,9 @@ class Experiment:
         self.store = Store.under(self.root, self.benchmark.name, self.profile)
         folder = benchmark_path(request.benchmark or DEFAULT_BENCHMARK).parent
         self.corpus = Corpus(self.benchmark, folder, request.data_folder, request.validation)
-        self._describe, self._examine = describe, examine
+        self._describe, self._examine, self.apply_metric = describe, examine, apply_metric
+        # Of a user's metric, by the file of predictions.
+        self.own_values: dict[Path, float] = {}
         self._read_settings()
 
     def _read_settings(self) -> None:
@@ -119,7 +130,19 @@ class Experiment:
     @cached_property
     def records(self) -> list[Record]:
         """All of the folder's, whether current or not."""
-        return self.store.load(set_aside_damaged=self.trains)
+        return with_published(self.store.load(set_aside_damaged=self.trains), self.published)
+
+    @cached_property
+    def published(self) -> list[Record]:
+        """Under --with-published, those that have the metric. None has predictions, which a user's needs."""
+        if not self.request.with_published or self.request.validation:
+            return []
+        records = self.store.shipped.load()
+        return [record for record in records if self.metric.read(record) is not None]
+
+    @cached_property
+    def metric(self) -> Metric:
+        return find_metric(self.request.metric, self.catalog)
 
     def reload(self) -> None:
         for name in ("records", "unchanged", "_by_id", "tuning"):

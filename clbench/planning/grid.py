@@ -11,7 +11,7 @@ from clbench.discovery.method import Method, parse_option
 from clbench.models.weights import public_name
 from clbench.planning.request import Overrides
 from clbench.records.identity import Config
-from clbench.records.record import MethodFacts
+from clbench.records.record import MethodFacts, Record
 from clbench.records.settings import (
     EPISODE_KEYS,
     EXPERIMENT_KEYS,
@@ -104,7 +104,7 @@ class Grid:
 
     def departures(self, method: MethodFacts, config: Config) -> dict[str, Value]:
         """What sets a row apart from the method's own row, which under --tuned is at its winner."""
-        winner, values = self._winner(method), config.values
+        winner, values = self.winner(method), config.values
         shown = self.variant(method, config) | {key: values.get(key) for key in winner}
         return {key: value for key, value in shown.items() if key not in winner or winner[key] != value}
 
@@ -114,7 +114,14 @@ class Grid:
     def has_winner(self, method: MethodFacts, config: Config) -> bool:
         """Whether a stored run has the winner's values, whatever its other settings."""
         is_tuned = self.tuning is not None and method.name in self.tuning.methods
-        return is_tuned and self._winner(method).items() <= config.values.items()
+        return is_tuned and self.winner(method).items() <= config.values.items()
+
+    def is_based_on_winner(self, record: Record) -> bool:
+        """Whether it is at the winner, or at a variant of it."""
+        winner = self.winner(record.method)
+        return self.has_winner(record.method, record.identity.config) or bool(
+            winner and record.winner == winner
+        )
 
     def differences(self, method: MethodFacts, config: Config) -> str:
         """The variant, and any swept setting of the experiment."""
@@ -150,7 +157,7 @@ class Grid:
         }
         return {key: values for key, values in self.overrides.items() if key in keys} | scoped
 
-    def _winner(self, method: MethodFacts) -> dict[str, Value]:
+    def winner(self, method: MethodFacts) -> dict[str, Value]:
         if self.tuning is None or method.name not in self.tuning.methods:
             return {}
         winner = self.tuning.methods[method.name].winner
@@ -171,7 +178,7 @@ class Grid:
         }
 
     def _build(self, method: MethodFacts, values: dict[str, Any]) -> Config:
-        winner = {key: value for key, value in self._winner(method).items() if key not in values}
+        winner = {key: value for key, value in self.winner(method).items() if key not in values}
         harness = {key: value for key, value in (winner | values).items() if key not in method.defaults}
         settings = make_settings(self.defaults | self.experiment | method.settings | harness)
         if settings.frozen and settings.precision != "fp32":

@@ -33,6 +33,9 @@ class Request:
     tuned: bool | str | Path = False
     # Whether tables show the runs of an earlier release or code, in place of the current ones.
     outdated: bool = False
+    # Whether the runs and winners that ship with clbench count as the results folder's too.
+    with_published: bool = False
+    metric: str = "accuracy"
 
     @property
     def names_methods(self) -> bool:

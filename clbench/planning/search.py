@@ -103,7 +103,7 @@ class Searcher:
 
     def _promise(
         self, candidates: list[Point], scored: list[Scored], waiting: list[Point]
-    ) -> NDArray[np.float64]:
+    ) -> NDArray[np.floating]:
         """A guess of each one's score, plus its doubt. It fits ranks, so that a collapse weighs little."""
         from scipy.stats import rankdata
 
@@ -111,7 +111,7 @@ class Searcher:
         ranks = rankdata([-math.inf if score is None else score for _, score in scored])
         ranks = (ranks - ranks.mean()) / (ranks.std() or 1)
 
-        def weights(known: list[Point]) -> NDArray[np.float64]:
+        def weights(known: list[Point]) -> NDArray[np.floating]:
             among = self._likeness(known, known) + _NOISE * np.eye(len(known))
             return np.linalg.solve(among, self._likeness(known, candidates))
 
@@ -119,7 +119,7 @@ class Searcher:
         # Rounded, so that a tie goes the same way on every processor.
         return (ranks @ weights(tried) + np.sqrt(1 - explained)).round(6)
 
-    def _likeness(self, first: list[Point], second: list[Point]) -> NDArray[np.float64]:
+    def _likeness(self, first: list[Point], second: list[Point]) -> NDArray[np.floating]:
         def gap(key: str, one: Point, other: Point) -> float:
             if isinstance(values := self.space[key], Choice):
                 return _REACH * (one[key] != other[key])

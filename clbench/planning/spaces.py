@@ -94,17 +94,17 @@ def fingerprint(space: Space) -> str:
     return digest({key: values.model_dump() for key, values in space.items()})
 
 
+def space_files(method: Method, folders: Sequence[Path]) -> list[Path]:
+    """A method's file is the one beside it. Those in the user's folders may change a built-in's too."""
+    beside = method.source.path.parent
+    users = [Path("methods"), *folders] if beside in BUILT_IN_FOLDERS.values() else []
+    return [(folder / SEARCH_FILE).resolve() for folder in [beside, *users]]
+
+
 def search_spaces(
     methods: Sequence[Method], grid: Grid, folders: Sequence[Path], known: Collection[str]
 ) -> dict[str, Space]:
-    """A method's file is the one beside it. Those in the user's folders may change a built-in's too."""
-    users = [(folder / SEARCH_FILE).resolve() for folder in [Path("methods"), *folders]]
-    paths = {}
-    for method in methods:
-        folder = method.source.path.parent
-        paths[method.name] = [(folder / SEARCH_FILE).resolve()]
-        if folder in BUILT_IN_FOLDERS.values():
-            paths[method.name] += users
+    paths = {method.name: space_files(method, folders) for method in methods}
     files = {path: _read(path, known) for path in {path for some in paths.values() for path in some}}
     spaces = {}
     for method in methods:

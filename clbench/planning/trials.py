@@ -1,6 +1,5 @@
 """One method's search as runs: its trials, the confirmation of the best, and the winner."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -8,6 +7,7 @@ from statistics import fmean
 from clbench.discovery.method import Method
 from clbench.planning.experiment import Experiment
 from clbench.planning.grid import show
+from clbench.planning.predictions import measured
 from clbench.planning.search import Point, Scored, Searcher
 from clbench.planning.spaces import Space, fingerprint
 from clbench.records.identity import Planned
@@ -51,7 +51,6 @@ class Trials:
     method: Method
     space: Space
     budget: Budget
-    measure: Callable[[list[Record]], list[float]]
     tuned_on: Conditions
 
     @cached_property
@@ -79,6 +78,14 @@ class Trials:
             trials=trials,
             allowed_trials=self.budget.trials if len(trials) < self.budget.trials else 0,
             tuned_on=self.tuned_on.model_copy(update={"inputs": inputs}),
+        )
+
+    def would_repeat(self, search: Search) -> bool:
+        """Whether that one had this budget and these conditions."""
+        same_trials = (search.allowed_trials or len(search.trials)) == self.budget.trials
+        same_keys = search.winner.keys() == self.searched.keys()
+        return (
+            same_trials and same_keys and search.tuned_on.model_copy(update={"inputs": {}}) == self.tuned_on
         )
 
     def _conduct(self, used: list[Record]) -> list[Trial]:
@@ -123,7 +130,10 @@ class Trials:
             untrained += [] if has_diverged else experiment.missing(runs)
         if untrained:
             raise _Untrained(untrained)
-        return [float(f"{fmean(self.measure(records)):.8g}") if records else None for records in finished]
+        metric = measured(experiment, [record for records in finished for record in records])
+        if lacking := [record for records in finished for record in records if metric.read(record) is None]:
+            raise InputError(f"{lacking[0].title} has no {metric.name}, so it cannot be tuned for that")
+        return [float(f"{fmean(map(metric.of, records)):.8g}") if records else None for records in finished]
 
     def _is_divergence(self, point: Point, error: str) -> bool:
         """Past the range that its author wrote, a method may fail in any way."""
@@ -147,6 +157,8 @@ def conditions(experiment: Experiment, method: Method, space: Space, budget: Bud
         settings={key: value for key, value in grid.experiment.items() if key not in SCORING_KEYS},
         fixed=grid.variant(method, grid.single(method)),
         space=fingerprint(space),
+        metric=experiment.metric.name,
+        lower_is_better=experiment.metric.lower_is_better,
     )
 
 

@@ -6,17 +6,29 @@ from pathlib import Path
 
 from clbench.discovery.method import Method
 from clbench.planning.request import Request
+from clbench.records.formats import FORMAT_VERSION
 from clbench.records.record import Record
 from clbench.records.store import Store
-from clbench.records.tuning import TUNED_FILE, Tuning, read_tuning
+from clbench.records.tuning import TUNED_FILE, Search, Tuning, read_tuning, stored_tuning
 from clbench.support.console import say
 from clbench.support.errors import InputError
 
 
 def tuning_of(request: Request, store: Store) -> Tuning | None:
-    if isinstance(request.tuned, bool):
-        return read_tuning(store.folder / TUNED_FILE) if request.tuned else None
-    return read_tuning(Path(request.tuned).expanduser())
+    if not isinstance(request.tuned, bool):
+        return read_tuning(Path(request.tuned).expanduser())
+    if not request.tuned:
+        return None
+    if not (published := published_winners(request, store)):
+        return read_tuning(store.folder / TUNED_FILE)
+    own = stored_tuning(store.folder)
+    return Tuning(format=FORMAT_VERSION, methods=published | (own.methods if own else {}))
+
+
+def published_winners(request: Request, store: Store) -> dict[str, Search]:
+    return (
+        tuning.methods if request.with_published and (tuning := stored_tuning(store.shipped.folder)) else {}
+    )
 
 
 def with_all_runs(tuning: Tuning, records: list[Record]) -> Tuning:

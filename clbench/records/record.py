@@ -77,6 +77,8 @@ class RunSpec(BaseModel):
     rows: dict[str, tuple[int, int]]
     # Whether a winner of `clbench tune` gave its variant, which is then no row of an untuned table.
     tuned: bool = added_later(False)
+    # That winner. The run differs from it where --set has changed a searched setting.
+    winner: dict[str, Value] = added_later({})
     # By task, or for a class split's pool: the share of the scored texts that are also trained on.
     overlap: dict[str, float] = added_later({})
     # Known once it has run: a hash of each file, module and variable that the method read besides its code.

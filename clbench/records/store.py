@@ -1,4 +1,4 @@
-"""A results folder: <results>/<benchmark>/<profile>/ with runs/, logs/, locks/ and checkpoints/."""
+"""A results folder: <results>/<benchmark>/<profile>/. docs/records.md lists what it holds."""
 
 import itertools
 import lzma
@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,11 @@ PUBLISHED_MARKER = "PUBLISHED"
 PACK = "runs.jsonl.xz"
 
 
+def shipped_root() -> Path:
+    """The published runs that come with clbench."""
+    return Path(import_module("clbench.published").__path__[0])
+
+
 def results_root(given: str | Path | None) -> Path:
     root = Path(given or os.environ.get("CLBENCH_RESULTS") or DEFAULT_RESULTS).expanduser()
     if root.exists() and not root.is_dir():
@@ -35,6 +41,12 @@ def results_root(given: str | Path | None) -> Path:
 
 def is_published(root: Path) -> bool:
     return (root / PUBLISHED_MARKER).is_file()
+
+
+def with_published(own: list[Record], published: list[Record]) -> list[Record]:
+    """The user's own count as the newer ones, and a finished one takes the place of its published twin."""
+    finished = {record.run_id for record in own if record.outcome}
+    return [record for record in published if record.run_id not in finished] + own
 
 
 class Manifest(BaseModel):
@@ -63,6 +75,10 @@ class RunFiles:
     def failure(self) -> Path:
         # Apart from the record, so that copying one results folder over another never loses a finished run.
         return self.folder / "runs" / f"{self.stem}.failed.json"
+
+    def predictions(self, inputs: dict[str, str]) -> Path:
+        """The same run on other inputs has others."""
+        return self.folder / "predictions" / f"{self.stem}{f'-{digest(inputs)}' if inputs else ''}.npz"
 
     @property
     def log(self) -> Path:
@@ -142,6 +158,11 @@ class Store:
         folders = {found.parent for name in ("runs", PACK) for found in root.glob(f"*/*/{name}")}
         return [cls(folder) for folder in sorted(folders)]
 
+    @property
+    def shipped(self) -> "Store":
+        """The same board among the published runs that come with clbench."""
+        return Store(shipped_root().joinpath(*self.folder.parts[-2:]))
+
     def files(self, run: Identity, stored_id: str | None = None) -> RunFiles:
         stem = f"{safe_name(run.config.method)}-o{run.order}-s{run.seed}-{stored_id or run.run_id}"
         return RunFiles(self.folder.absolute(), stem)
@@ -191,6 +212,10 @@ class Store:
             self.remove_single(record)
         with suppress(OSError):
             (self.folder / "runs").rmdir()
+
+    def predictions(self, record: Record) -> Path | None:
+        path = self.files(record.identity, record.run_id).predictions(record.inputs)
+        return path if path.exists() else None
 
     def remove_single(self, record: Record) -> None:
         self.files(record.identity, record.run_id).record.unlink(missing_ok=True)

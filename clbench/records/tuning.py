@@ -75,9 +75,9 @@ class Search(_Part):
     tuned_on: Conditions
     trials: list[Trial] = Field(min_length=1)
     # The method's other validation runs in the folder, any of which may have guided its author.
-    further_runs: int = Field(0, ge=0)
+    further_runs: int = Field(default=0, ge=0)
     # What --trials was, where the space had fewer points.
-    allowed_trials: int = Field(0, ge=0)
+    allowed_trials: int = Field(default=0, ge=0)
 
     @model_validator(mode="wrap")
     @classmethod

@@ -31,6 +31,18 @@ def equal_budget(searches: Mapping[str, Search]) -> str:
     return f"Tuned with {budgets[0]}." if len(budgets) == 1 else ""
 
 
+def tuning_in_brief(searches: Mapping[str, Search]) -> str:
+    if not searches:
+        return "no method is tuned"
+    runs = {search.runs + search.further_runs for search in searches.values()}
+    is_equal = len(runs) == 1 and equal_budget(searches)
+    return (
+        f"each method is tuned with {counted(runs.pop(), 'validation run')}"
+        if is_equal
+        else "methods are tuned unequally"
+    )
+
+
 def budget_caveats(searches: Mapping[str, Search]) -> list[str]:
     caveats = []
     if len(groups := _budgets(searches)) > 1:

@@ -4,23 +4,24 @@ from collections.abc import Iterable
 
 from clbench.discovery.inputs import changed_inputs
 from clbench.planning.grid import show
+from clbench.records.derived import machine_of
 from clbench.records.identity import Planned
 from clbench.records.record import SIZEABLE_OVERLAP
 from clbench.records.settings import VARIANT_KEYS
 from clbench.records.tuning import without_none
-from clbench.reports.budgets import budget_sentence
-from clbench.reports.derived import machine_of
+from clbench.reports.budgets import budget_caveats, equal_budget, tuning_in_brief
+from clbench.reports.provenance import Provenance
 from clbench.reports.results import BEST_RUNS, Results
+from clbench.reports.wording import counted
 
-_NAMED_ELSEWHERE = ("encoder", "frozen", "train_size", "test_size", "precision", "head", *VARIANT_KEYS)
+_NAMED_ELSEWHERE = ("encoder", "frozen", "precision", *VARIANT_KEYS)
 
 
-def provenance(results: Results, full: bool = False) -> str:
-    """Profile, encoder, data and sizes."""
-    settings, benchmark = results.grid.experiment, results.benchmark
+def provenance(results: Results, full: bool = False) -> Provenance:
+    settings, benchmark, searches = results.grid.experiment, results.benchmark, results.searches
     state = "frozen" if settings["frozen"] else f"fine-tuned in {settings['precision']}"
     changed = {
-        key: value
+        key: "all" if value is None else value
         for key, value in settings.items()
         if key not in _NAMED_ELSEWHERE and value != results.grid.defaults[key]
     }
@@ -30,14 +31,22 @@ def provenance(results: Results, full: bool = False) -> str:
         results.data.origin
     ]
     fingerprint = f", fingerprint {results.data.fingerprint[:8]}" if results.data.fingerprint else ""
-    return (
-        _outdated(results)
-        + f"Profile {results.profile}: {settings['encoder']}, {state}, {settings['head']} head. "
-        f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}."
-        + (f" Settings: {show(changed)}." if changed else "")
-        + _overlap(results)
-        + _tuning(results)
+    details = (
+        f"Profile {results.profile}: {settings['encoder']}, {state}, {settings['head']} head. "
+        f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}. "
+        + equal_budget(searches)
     )
+    data = f"{benchmark.name} (synthetic data)" if benchmark.synthetic else benchmark.name
+    brief = (
+        f"On {data} with {str(settings['encoder']).rpartition('/')[2]}, {state}; {tuning_in_brief(searches)}."
+    )
+    caveats = [
+        _outdated(results),
+        f"Settings: {show(changed)}." if changed else "",
+        _overlap(results),
+        *_tuning(results),
+    ]
+    return Provenance(brief, details.strip(), tuple(filter(None, caveats)))
 
 
 def _overlap(results: Results) -> str:
@@ -48,22 +57,26 @@ def _overlap(results: Results) -> str:
     parts = [
         f"{share:.1%}" + (f" in {titles[name]}" if name in titles else "") for name, share in shares.items()
     ]
-    return f" Test texts that are also trained on: {', '.join(parts)}." if parts else ""
+    return f"Test texts that are also trained on: {', '.join(parts)}." if parts else ""
 
 
 def _outdated(results: Results) -> str:
     if not results.is_outdated:
         return ""
     releases = sorted({run.environment["clbench"] for run in results.records if "clbench" in run.environment})
-    return f"Outdated runs{' of clbench ' if releases else ''}{' and '.join(releases)}. "
+    return f"Outdated runs{' of clbench ' if releases else ''}{' and '.join(releases)}."
 
 
-def _tuning(results: Results) -> str:
-    if results.grid.tuning is None:
-        return ""
+def _tuning(results: Results) -> list[str]:
     searches = results.searches
     caveats = {
         "Winners edited by hand": [name for name, search in searches.items() if search.is_edited],
+        "Winners found on another benchmark or profile": [
+            name
+            for name, search in searches.items()
+            if (search.tuned_on.benchmark, search.tuned_on.profile)
+            != (results.benchmark.name, results.profile)
+        ],
         "Settings given after tuning": [name for name in searches if _is_set_after_tuning(results, name)],
         "Code changed since tuning": [
             name
@@ -72,9 +85,9 @@ def _tuning(results: Results) -> str:
             or changed_inputs(search.tuned_on.inputs, results.methods[name])
         ],
     }
-    return f" {budget_sentence(searches)}" + "".join(
-        f" {caveat}: {', '.join(names)}." for caveat, names in caveats.items() if names
-    )
+    return budget_caveats(searches) + [
+        f"{caveat}: {', '.join(names)}." for caveat, names in caveats.items() if names
+    ]
 
 
 def _is_set_after_tuning(results: Results, name: str) -> bool:
@@ -112,7 +125,7 @@ def _span(counts: tuple[int, ...]) -> str:
 def selection(results: Results) -> str:
     seeds = len(results.seeds)
     return (
-        f"all {seeds} seed(s)"
+        counted(seeds, "seed")
         if results.all_seeds or seeds <= BEST_RUNS
         else f"the best {BEST_RUNS} of {seeds} seeds"
     )

@@ -4,9 +4,9 @@ import csv
 import io
 from typing import Any
 
+from clbench.records.derived import forgetting_of, incremental_accuracy, machine_of, seen_accuracies
 from clbench.records.record import Record
 from clbench.records.settings import Settings
-from clbench.reports.derived import forgetting_of, incremental_accuracy, machine_of, seen_accuracies
 from clbench.reports.tables.formats import csv_text
 
 _LEADING = (
@@ -32,6 +32,7 @@ _MEASURES = (
     "test_flops",
     "machine",
     "bytes_outside_memory",
+    "macro_f1",
 )
 _AFTER_TASK = "after_task_"
 
@@ -53,15 +54,19 @@ def run_row(record: Record, variant: str, status: str) -> dict[str, Any]:
         "synthetic": record.benchmark.synthetic,
         "data_fingerprint": run.data,
     }
-    if outcome:
-        row["average"] = outcome.average
-        row |= {f"acc_{task}": outcome.accuracy[task] for task in record.benchmark.tasks}
-        row |= {key: getattr(outcome, key) for key in _COUNTS}
-        row |= {key: value for key, value in outcome.measures.items() if isinstance(value, int | float)}
-        row |= {"incremental": incremental_accuracy(record), "forgetting": forgetting_of(record)}
-        row["machine"] = machine_of(record)
-        row |= {f"{_AFTER_TASK}{count}": value for count, value in enumerate(seen_accuracies(record), 1)}
-    return row
+    return row | scores_of(record) | {"machine": machine_of(record)} if outcome else row
+
+
+def scores_of(record: Record) -> dict[str, Any]:
+    outcome = record.result
+    return (
+        {"average": outcome.average}
+        | {f"acc_{task}": outcome.accuracy[task] for task in record.benchmark.tasks}
+        | {key: getattr(outcome, key) for key in _COUNTS}
+        | {key: value for key, value in outcome.measures.items() if isinstance(value, int | float)}
+        | {"incremental": incremental_accuracy(record), "forgetting": forgetting_of(record)}
+        | {f"{_AFTER_TASK}{count}": value for count, value in enumerate(seen_accuracies(record), 1)}
+    )
 
 
 def columns_of(rows: list[dict[str, Any]]) -> list[str]:

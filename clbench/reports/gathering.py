@@ -13,6 +13,7 @@ from clbench.planning.current import (
 )
 from clbench.planning.experiment import Experiment
 from clbench.planning.grid import Grid
+from clbench.planning.predictions import measured
 from clbench.planning.request import Numbers, Overrides, Request, parse_seeds
 from clbench.records.identity import Planned
 from clbench.records.record import Record
@@ -41,7 +42,36 @@ def results_of(experiment: Experiment, orders: Numbers | None, seeds: Numbers | 
         results = _current_results(experiment)
     results.grid.check(list(results.methods.values()))
     chosen_seeds = results.usual_seeds if seeds is None else parse_seeds(seeds)
-    return replace(results, orders=experiment.orders(orders), seeds=chosen_seeds)
+    return replace(
+        results,
+        orders=experiment.orders(orders),
+        seeds=chosen_seeds,
+        metric=measured(experiment, results.records),
+        predictions=experiment.store.predictions,
+    )
+
+
+def explain_unused(experiment: Experiment, results: Results) -> None:
+    """Says why runs that are at hand have no part in the results."""
+    metric, asked = results.metric, results.only or results.methods
+    records = [run for run in results.records if run.method.name in asked]
+    if names := {run.method.name: None for run in records if run.outcome and metric.read(run) is None}:
+        cause = "keep no predictions" if metric.own else f"record no {metric.name}"
+        say(f"Runs of {', '.join(names)} {cause}, and are left out.")
+    if experiment.request.with_published:
+        _explain_unused_published(experiment)
+
+
+def _explain_unused_published(experiment: Experiment) -> None:
+    if not experiment.published:
+        say(f"No published run of this benchmark and profile has the metric {experiment.metric.name}.")
+    current, asked = current_in(experiment), [method.name for method in experiment.methods]
+    if names := {
+        run.method.name: None
+        for run in experiment.published
+        if run.method.name in asked and run not in current
+    }:
+        say(f"The published runs of {', '.join(names)} are of other data, encoder or code than yours.")
 
 
 def _current_results(experiment: Experiment) -> Results:
@@ -97,6 +127,8 @@ def refuse_if_all_are_outdated(experiment: Experiment) -> None:
         return
     stored = [record for record in experiment.records if record.identity.split == "test"]
     if stored and len(_outdated_records(experiment)) == len(stored):
+        if experiment.request.with_published:
+            _explain_unused_published(experiment)
         raise InputError(
             f"all {len(stored):,} run(s) in {experiment.store.folder} are outdated: clbench, their code, "
             "what it reads, their data or their encoder has changed. --outdated shows them as they were, "
@@ -128,9 +160,7 @@ def _as_recorded(records: list[Record], grid: Grid, full_size: int | None) -> Re
     """Methods, data and orders are as the records have them."""
     newest, grid = records[-1], replace(grid, classes=records[-1].data.classes)
     shown = [
-        record
-        for record in records
-        if (grid.has_winner(record.method, record.identity.config) if grid.tuning else not record.tuned)
+        record for record in records if (grid.is_based_on_winner(record) if grid.tuning else not record.tuned)
     ]
     grid = replace(grid, overrides=_recorded_experiment(grid, shown) | grid.overrides)
     methods = with_recorded({}, shown)
@@ -145,6 +175,7 @@ def _as_recorded(records: list[Record], grid: Grid, full_size: int | None) -> Re
         orders=list(range(1, len(newest.benchmark.orders) + 1)),
         seeds=list(range(PROTOCOL_SEEDS)),
         ablations=ablations(grid, methods),
+        untuned=records if grid.tuning else [],
     )
 
 

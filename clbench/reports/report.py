@@ -8,16 +8,20 @@ from pathlib import Path
 
 import jinja2
 
+from clbench.planning.metrics import ACCURACY
 from clbench.reports.captions import provenance
 from clbench.reports.figure_list import draw_all
 from clbench.reports.figures.drawing import Picture
 from clbench.reports.figures.tuning import draw_tuning
 from clbench.reports.paper.printed import has_papers_tasks
 from clbench.reports.results import Results
-from clbench.reports.table_names import PAPER_TABLES, build_table, table_files
+from clbench.reports.table_names import PAPER_TABLES, build_table, suits_any_metric, table_files
 from clbench.reports.tables.formats import FORMATS, markdown_text, to_markdown
 from clbench.reports.tables.table import Table
+from clbench.reports.wording import counted
 from clbench.support.files import atomic
+
+_DETAILS = "Errors and variants"
 
 
 @dataclass(frozen=True)
@@ -65,54 +69,71 @@ class Report:
 
 
 def build_report(
-    results: Results, render: bool = True, only_pictures: Collection[str] | None = None
+    results: Results,
+    render: bool = True,
+    only_pictures: Collection[str] | None = None,
+    paper_tables: bool = False,
 ) -> Report:
     """Without `render`, which takes seconds, pictures have no bytes."""
-    sections, omitted = _sections(results), []
+    sections = _sections(results, paper_tables)
     # Only a working report on the paper's tasks keeps an empty table, as a list of what is left to run.
-    if results.is_published or not has_papers_tasks(results):
-        omitted = [table.name for tables in sections.values() for table in tables if table.is_empty]
+    keeps_empty = has_papers_tasks(results) and not results.is_published
+    omitted = [
+        table.name
+        for heading, tables in sections.items()
+        for table in tables
+        if table.is_empty and (heading == _DETAILS or not keeps_empty)
+    ]
     sections = {
         heading: kept
         for heading, tables in sections.items()
         if (kept := [table for table in tables if table.name not in omitted])
     }
-    pictures = draw_all(results, render, only_pictures)
+    pictures = draw_all(results, render, only_pictures, paper_tables)
     if results.searches and (only_pictures is None or "tuning" in only_pictures):
         labels = {name: results.label(name, None) for name in results.searches}
         pictures.append(draw_tuning(results.searches, labels, render=render))
     finished = sum(record.outcome is not None for record in results.records)
     failed = len(results.records) - finished
-    runs = f"{finished:,} finished run(s)" + (f" and {failed} failed" if failed else "")
+    runs = counted(finished, "finished run") + (f" and {failed} failed" if failed else "")
     summary = f"{provenance(results)} {runs}; a dash has none."
     name = results.benchmark.name + (" (synthetic)" if results.benchmark.synthetic else "")
     title = f"clbench: {name}, profile {results.profile}" + (", tuned" if results.grid.tuning else "")
     return Report(f"report{results.suffix}", title, summary, sections, pictures, omitted)
 
 
-def _sections(results: Results) -> dict[str, list[Table]]:
-    def tables(*names: str) -> list[Table]:
-        return [build_table(name, results) for name in names]
-
-    numbered = dict(zip(PAPER_TABLES, tables(*PAPER_TABLES), strict=True))
+def _sections(results: Results, paper_tables: bool) -> dict[str, list[Table]]:
     is_papers, trained = has_papers_tasks(results), {run.method.name for run in results.records}
-    with_runs = [name for name in results.only or results.methods if name in trained]
-    board = build_table("leaderboard", replace(results, only=with_runs))
+    with_runs = replace(results, only=[name for name in results.only or results.methods if name in trained])
+    shown = results if is_papers else with_runs
+
+    def tables(*names: str) -> dict[str, Table]:
+        return {
+            name: build_table(name, shown)
+            for name in names
+            if results.metric is ACCURACY or suits_any_metric(name)
+        }
+
+    numbered = tables(*PAPER_TABLES) if is_papers or paper_tables else {}
+    claims = list(tables("claims").values()) if numbered else []
     # The other views of a table without runs would add nothing.
     filled = [name for name, table in numbered.items() if not table.is_empty]
-    every_seed, claims = replace(results, all_seeds=True), tables("claims")
+    every_seed, is_comparable = replace(shown, all_seeds=True), is_papers and results.metric is ACCURACY
     return {
         "What the results mean": [
             *(claims if is_papers else []),
-            board,
-            *tables("statistics", "comparisons"),
+            build_table("leaderboard", with_runs),
+            *tables("statistics", "comparisons").values(),
         ],
+        _DETAILS: [build_table(name, with_runs) for name in ("errors", "variants")],
         "The paper's tables": [table for name, table in numbered.items() if int(name) <= 6],
         "The appendix": [table for name, table in numbered.items() if int(name) > 6],
         "Without the best-3 selection": [
             build_table(name, every_seed) for name in filled if not results.all_seeds
         ],
-        "Beside the paper": [build_table(name, results, compare_paper=True) for name in filled if is_papers],
+        "Beside the paper": [
+            build_table(name, results, compare_paper=True) for name in filled if is_comparable
+        ],
         "The paper's claims on this benchmark": [] if is_papers else claims,
     }
 

@@ -1,17 +1,20 @@
 """One experiment's current records, arranged as cells of rows and orders."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from clbench.discovery.groups import table_position
 from clbench.planning.grid import Grid, show
+from clbench.planning.metrics import ACCURACY, Metric
 from clbench.records.identity import Config, Planned
 from clbench.records.record import SIZEABLE_BYTES, BenchmarkFacts, DataFacts, MethodFacts, Record
 from clbench.records.settings import EXPERIMENT_KEYS
 from clbench.records.tuning import Search
+from clbench.support.files import safe_name
 
 # A cell of a numbered table shows the best three runs of five seeds.
 BEST_RUNS = 3
@@ -24,16 +27,20 @@ class Cell:
     failed: int
     expected: int
     all_seeds: bool
+    metric: Metric = ACCURACY
 
     @cached_property
     def chosen(self) -> list[Record]:
         """The best three by score, ties going to the lower seed; or all."""
         # Rounded, so that equal scores tie whatever the order in which they were summed.
-        ranked = sorted(self.runs, key=lambda run: (-round(run.result.average, 9), run.identity.seed))
+        metric = self.metric
+        ranked = sorted(
+            self.runs, key=lambda run: (-metric.sign * round(metric.of(run), 9), run.identity.seed)
+        )
         return ranked if self.all_seeds else ranked[:BEST_RUNS]
 
     def scores(self, task: str | None = None) -> list[float]:
-        return [run.result.average if task is None else run.result.accuracy[task] for run in self.chosen]
+        return [self.metric.of(run) if task is None else run.result.accuracy[task] for run in self.chosen]
 
     def mean(self, task: str | None = None) -> float | None:
         return fmean(self.scores(task)) if self.runs else None
@@ -75,11 +82,18 @@ class Results:
     is_outdated: bool = False
     # The keys of the variants that ablation tables run on order 1, and that are no rows for that alone.
     ablations: Collection[str] = ()
+    # What is tabled and ranked by. A run without it counts as missing.
+    metric: Metric = ACCURACY
+    # Under --tuned, other runs of the same code and data, among which those at the defaults are found.
+    untuned: list[Record] = field(default_factory=list)
+    # The file of a run's predictions, if it has one.
+    predictions: Callable[[Record], Path | None] = lambda record: None
 
     @property
     def suffix(self) -> str:
-        """Of its tables' and figures' names, so that tuned ones stand beside the untuned."""
-        return "-tuned" if self.grid.tuning else ""
+        """Of its tables' and figures' names, so that tuned ones and other metrics stand beside the usual."""
+        metric = "" if self.metric is ACCURACY else f"-{safe_name(self.metric.name)}"
+        return f"-tuned{metric}" if self.grid.tuning else metric
 
     @property
     def searches(self) -> dict[str, Search]:
@@ -89,7 +103,11 @@ class Results:
 
     @cached_property
     def _by_run(self) -> dict[tuple[str, int, int], Record]:
-        return {record.identity.place: record for record in self.records}
+        return {
+            record.identity.place: record
+            for record in [*self.untuned, *self.records]
+            if record.outcome is None or self.metric.read(record) is not None
+        }
 
     def planned(self, config: Config | None, *orders: int) -> list[Planned]:
         """The runs behind a row's cells, as far as their method, orders and seeds were asked for."""
@@ -106,7 +124,9 @@ class Results:
     def cell(self, config: Config | None, order: int) -> Cell:
         found = self.stored(self.planned(config, order))
         runs = [record for record in found if record.outcome]
-        return Cell(runs, len(found) - len(runs), max(len(self.seeds), PROTOCOL_SEEDS), self.all_seeds)
+        return Cell(
+            runs, len(found) - len(runs), max(len(self.seeds), PROTOCOL_SEEDS), self.all_seeds, self.metric
+        )
 
     def config(self, name: str, **changes: Any) -> Config | None:
         """A row of a fixed table. None if the method is unknown, as in a partly published folder."""

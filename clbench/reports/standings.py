@@ -1,5 +1,6 @@
 """Each method's standing over all seeds, which the leaderboard and its figures share."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -24,10 +25,14 @@ class Standing:
 
     @property
     def scores(self) -> Scores:
-        return {(run.identity.order, run.identity.seed): run.result.average for run in self.runs}
+        return {
+            (run.identity.order, run.identity.seed): cell.metric.of(run)
+            for cell in self.cells
+            for run in cell.runs
+        }
 
     @property
-    def accuracy(self) -> Estimate | None:
+    def mean(self) -> Estimate | None:
         return mean_of(self.scores)
 
     @property
@@ -64,14 +69,21 @@ def standing_of(results: Results, config: Config) -> Standing:
 
 
 def standings(results: Results) -> list[Standing]:
-    """Of the rows that were asked for and of extra methods with runs, the most accurate first."""
+    """Of the rows that were asked for and of extra methods with runs, the best first."""
     found = [
         standing_of(results, config)
         for config, asked in results.rows
         if asked
         or (config.method in results.unasked and config in results.grid.asked(results.methods[config.method]))
     ]
-    return sorted(found, key=lambda one: -round(mean.value, 9) if (mean := one.accuracy) else 1)
+    sign = results.metric.sign
+    return sorted(found, key=lambda one: -sign * round(one.mean.value, 9) if one.mean else math.inf)
+
+
+def ranked_among(results: Results, rows: list[Standing]) -> list[Standing]:
+    """Orders differ in difficulty, so a row that lacks one cannot be ranked."""
+    orders, _ = orders_and_seeds(results, rows)
+    return [one for one in rows if one.orders == set(orders) and results.competes(one.config)]
 
 
 def orders_and_seeds(results: Results, rows: list[Standing]) -> tuple[list[int], list[int]]:

@@ -112,14 +112,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = adjusted[index] = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
     return adjusted
-
-
-def forgetting(matrix: Sequence[Sequence[float]]) -> float:
-    """`matrix[t][j]` is the accuracy on task j after task t. The mean fall from each task's peak."""
-    last = len(matrix) - 1
-    return fmean(max(row[task] for row in matrix[task:last]) - matrix[last][task] for task in range(last))
-
-
-def backward_transfer(matrix: Sequence[Sequence[float]]) -> float:
-    """The mean change in each task's accuracy from just after its training to the end."""
-    return fmean(matrix[-1][task] - matrix[task][task] for task in range(len(matrix) - 1))

@@ -5,10 +5,11 @@ from statistics import fmean
 
 import torch
 
+from clbench.records.predictions import NO_ANSWER
 from clbench.records.record import Outcome
 from clbench.training.method.strategy import Strategy
 from clbench.training.method.stream import Task
-from clbench.training.scoring import NO_ANSWER, answers, are_right
+from clbench.training.scoring import answers, are_right
 from clbench.training.setup import Setup
 
 

@@ -13,6 +13,7 @@ import torch
 
 from clbench.models.flops import flops_so_far
 from clbench.models.inputs import ClassGroups
+from clbench.records.predictions import Predictions
 from clbench.records.record import SIZEABLE_BYTES, Outcome
 from clbench.support.errors import InputError
 from clbench.training.checkpoint import Checkpoint
@@ -27,7 +28,7 @@ from clbench.training.optimizers import OptimizerWatch
 from clbench.training.ordering import class_balanced, grouped, joined, shuffled
 from clbench.training.outcome import Progress, accuracies, classes_by_task, outcome_of
 from clbench.training.resuming import NotResumable, restore, state_of
-from clbench.training.scoring import mixed, scores_on, task_by_task, tell_loggers, tie_warning
+from clbench.training.scoring import mixed, predictions_of, scores_on, task_by_task, tell_loggers, tie_warning
 from clbench.training.seeding import derive_seed, global_state, seed_globals, set_global_state, shielded
 from clbench.training.setup import Setup, plain_model
 from clbench.training.soundness import check_finite, check_what_is_scored
@@ -188,6 +189,9 @@ class Run:
             scored = grouped(scored, groups)
             classes = {name: sorted(present.intersection(some)) for name, some in groups}
         return outcome_of(self.progress, self.strategy, self.setup, scored, classes)
+
+    def predictions(self, order: list[str], groups: ClassGroups | None = None) -> Predictions:
+        return predictions_of(grouped(self.scored, groups) if groups else self.scored, order)
 
     # Costs.
 

@@ -9,6 +9,7 @@ from avalanche.training.plugins import EvaluationPlugin
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from clbench.records.predictions import NO_ANSWER, Predictions
 from clbench.support.errors import InputError
 from clbench.training.ledger import Ledger
 from clbench.training.method.context import CurrentTask
@@ -19,7 +20,6 @@ from clbench.training.ordering import joined
 from clbench.training.seeding import derive_seed
 
 TEST_BATCH_ROWS = 500
-NO_ANSWER = -1
 _MOST_TIES = 0.1
 
 # Places among the joined test examples, and their task if the method is told it.
@@ -105,6 +105,17 @@ def answers(scored: Task, classes: list[int] | None = None) -> Tensor:
 
 def are_right(scored: Task, classes: list[int] | None = None) -> Tensor:
     return answers(scored, classes) == scored.y
+
+
+def predictions_of(scored: list[Task], order: list[str]) -> Predictions:
+    """The confidence is the softmax of the scores at the answer, or 0 without one."""
+    pool = joined(scored)
+    tasks = torch.cat([torch.full_like(task.y, order.index(task.name)) for task in scored])
+    given = answers(pool)
+    confidence = pool.x.softmax(1).amax(1).masked_fill(given == NO_ANSWER, 0).float()
+    rows = torch.from_numpy(numbers_of(pool.x)).argsort()
+    task, label, predicted = (column[rows].int().numpy() for column in (tasks, pool.y, given))
+    return Predictions(task, label, predicted, confidence[rows].numpy())
 
 
 def tie_warning(scored: list[Task]) -> str | None:

@@ -91,7 +91,8 @@ def file_variables(strategy: Strategy) -> Iterator[Any]:
     classes = [kind for kind in map(type, [strategy, *own_plugins(strategy)]) for kind in kind.__mro__]
     own = [kind for kind in classes if not kind.__module__.startswith(("clbench.", "avalanche.", "typing"))]
     for owner in [*own, *(sys.modules.get(kind.__module__, kind) for kind in own)]:
-        if owner not in (object, sys.modules["builtins"]):
+        # A notebook's or a script's variables are its user's, such as the result of an earlier run.
+        if owner not in (object, sys.modules["builtins"], sys.modules["__main__"]):
             yield from (value for key, value in vars(owner).items() if not key.startswith("__"))
 
 

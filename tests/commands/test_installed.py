@@ -1,5 +1,6 @@
 """clbench as a package outside the checkout, used from an empty folder."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,7 @@ ALONE = ["--no-deps", "--no-build-isolation"]
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sources")
-    for name in ("clbench", "baselines"):
+    for name in ("clbench", "baselines", "results/published"):
         shutil.copytree(CHECKOUT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "methods").mkdir()
     for name in ("pyproject.toml", "README.md", "LICENSE", *OWN_FILES):
@@ -66,5 +67,7 @@ def test_it_installs_from_a_git_url(sources, tmp_path_factory, monkeypatch):
     install(f"git+{sources.as_uri()}", site, monkeypatch)
     # In real processes, so that a worker has to find the installed package itself.
     clbench(f"run {SMALL_DEMO} --methods maml-cl-all --orders 1 --seeds 0", PYTHONPATH=str(site))
+    beside = clbench("tables leaderboard --benchmark demo --methods pmr --with-published").stdout
+    assert re.search(r"PMR +\| +\*\*\d", beside)
     page = Path(clbench(f"report {SMALL_DEMO}").stdout.strip()).read_text()
-    assert "1 finished run(s)" in page
+    assert "1 finished run;" in page

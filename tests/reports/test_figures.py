@@ -1,14 +1,13 @@
 import itertools
 import re
 from dataclasses import replace
-from statistics import fmean
 
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from clbench.reports.figure_list import draw_all
-from clbench.reports.figures.tuning import expected_best
+from clbench.reports.figures.series import style_of
 from tests.helpers.records import changed, empty_results, filled, split_results
 
 
@@ -21,7 +20,7 @@ def saved(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("seeds", "marked"), [(5, [""] * 7), (3, ["[3/5]", "", "[3/5]", "[3/5]", "[9/15]", "[18/30]", "[9/15]"])]
+    ("seeds", "marked"), [(5, [""] * 7), (3, ["[3/5]", "", "[3/5]", "[9/15]", "[18/30]", "[9/15]", "[3/5]"])]
 )
 def test_a_figure_marks_a_method_that_lacks_runs(seeds, marked, saved):
     results = filled(lambda run: None if run.config.method == "maml-cl-all" and run.seed >= seeds else 50)
@@ -32,17 +31,21 @@ def test_a_figure_marks_a_method_that_lacks_runs(seeds, marked, saved):
         assert ("A mark such as" in picture.caption) == bool(mark)
 
 
-def test_no_two_of_twenty_names_overlap_even_at_one_score(saved):
-    results = filled(lambda run: 50, replace(split_results(15, more_methods=6), orders=[1], seeds=[0]))
+def test_no_two_of_thirty_names_overlap_even_at_one_score(saved):
+    results = filled(lambda run: 50, replace(split_results(26, more_methods=6), orders=[1], seeds=[0]))
     costs = dict.fromkeys(["state_bytes", "train_flops", "test_flops"], lambda run: 0)
     names = [picture.name for picture in draw_all(changed(results, **costs))]
-    figure = dict(zip(names, saved, strict=True))["accuracy-by-bytes"]
-    figure.draw_without_rendering()
-    boxes = [Text.get_window_extent(text) for text in figure.axes[0].texts if text.get_text()]
-    assert len(boxes) == len(results.methods) >= 20
-    assert not any(first.overlaps(second) for first, second in itertools.combinations(boxes, 2))
+    figures = dict(zip(names, saved, strict=True))
+    by_bytes, so_far = figures["accuracy-by-bytes"], figures["accuracy-so-far"]
+    for figure, texts in ((by_bytes, by_bytes.legends[0].texts), (so_far, so_far.axes[0].texts)):
+        figure.draw_without_rendering()
+        boxes = [Text.get_window_extent(text) for text in texts]
+        assert len(boxes) >= 28 and all(
+            figure.bbox.contains(*corner) for box in boxes for corner in box.corners()
+        )
+        assert not any(first.overlaps(second) for first, second in itertools.combinations(boxes, 2))
     assert "figure1" not in names
-    assert {"Joint (all tasks at once)", "ER"} <= {text.get_text() for text in figure.axes[0].texts}
+    assert {"Joint (all tasks at once)", "ER"} <= {text.get_text() for text in by_bytes.legends[0].texts}
 
 
 def test_a_figure_names_the_methods_whose_runs_it_cannot_draw():
@@ -70,12 +73,29 @@ def test_any_method_that_was_swept_has_a_line_over_memory_size(saved):
     names = [picture.name for picture in draw_all(replace(results, grid=empty_results().grid))]
     (axes,) = dict(zip(names, saved, strict=True))["accuracy-by-memory"].axes
     assert [label.get_text() for label in axes.get_xticklabels()] == ["9", "45", "90"]
-    assert [list(line.get_ydata()) for line in axes.lines] == [[3, 15, 30]]
+    assert [list(line.get_ydata()) for line in axes.lines[:1]] == [[3, 15, 30]]
 
 
-@pytest.mark.parametrize("draws", [1, 2, 3])
-def test_the_expected_best_is_the_mean_over_every_possible_draw(draws):
-    scores = [40, 0, 55, 40, 70]
-    assert expected_best(scores, draws) == pytest.approx(
-        fmean(map(max, itertools.product(scores, repeat=draws)))
+def test_the_front_holds_what_no_cheaper_method_beats_and_colours_stay(saved):
+    points = {"naive": (0, 20), "er": (10, 60), "pmr": (20, 50), "slda": (30, 80), "joint": (0, 90)}
+    results = filled(
+        lambda run: points.get(run.config.method, [None] * 2)[1], replace(empty_results(), only=list(points))
     )
+    pictures = draw_all(changed(results, state_bytes=lambda run: points[run.method.name][0]))
+    figures = dict(zip((picture.name for picture in pictures), saved, strict=True))
+    costs = figures["accuracy-by-bytes"]
+    *dots, front = costs.axes[0].lines
+    assert front.get_xydata()[:-1].tolist() == [[0, 20], [10, 60], [30, 80]]
+    assert [text.get_text() for text in costs.legends[0].texts if text.get_weight() == "bold"] == [
+        "SLDA",
+        "ER",
+        "Naive",
+    ]
+    lines = figures["accuracy-so-far"].axes[0].lines
+    assert [line.get_color() for line in lines] == [dot.get_color() for dot in dots[1:]]
+    assert not any("fingerprint" in text.get_text() for figure in saved for text in figure.findobj(Text))
+
+
+def test_no_two_built_in_methods_look_alike():
+    styles = [style_of(name) for name in empty_results().methods]
+    assert len({style["color"] for style in styles}) == len(styles) >= 28

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from PIL import Image
 
-from clbench.reports.figures.drawing import Picture, Series, labelled_lines, rendered
+from clbench.reports.figures.drawing import Picture, rendered
+from clbench.reports.figures.series import Series, labelled_lines
 from clbench.reports.report import build_report
 from clbench.reports.tables.formats import latex_text, one_line, to_csv, to_latex, to_markdown
 from clbench.reports.tables.table import Block, Entry, Row, Table
@@ -101,6 +102,13 @@ def test_pdflatex_compiles_every_table(report):
     assert f"({len(report.tables) + 1} pages" in done.stdout
 
 
+def test_a_latex_caption_is_short_and_the_provenance_is_a_comment(report):
+    for latex in map(to_latex, report.tables):
+        caption = re.search(r"\\caption\[.*?\]\{(.*)\}", latex)[1]
+        assert len(caption) < 250 and caption.count(". ") <= 1 and "(s)" not in latex
+        assert "fingerprint ffffffff" in " ".join(re.findall("^% (.*)", latex, re.MULTILINE))
+
+
 def test_the_page_is_self_contained_and_names_stay_text(report):
     page = Page(report.files()["report.html"].decode())
     assert {"<b>", "a|b", "R&D_50% $x^$"} <= set(page.cells)
@@ -116,11 +124,13 @@ def test_the_report_has_every_figure_as_png_and_pdf(report):
 
 
 def test_a_png_is_small_and_keeps_the_colours_of_its_figure():
-    figure, _ = labelled_lines([Series(f"m{slope}", [0, 1, 2], [0, slope, 3]) for slope in range(24)])
+    figure, _ = labelled_lines(
+        [Series(f"m{slope}", f"m{slope}", [0, 1, 2], [0, slope, 3]) for slope in range(24)]
+    )
     # The layout would move a little at each drawing.
     figure.set_layout_engine("none")
     png, full = rendered(Picture("lines", "Lines", "A caption."), figure).png, io.BytesIO()
-    figure.savefig(full, format="png", dpi=110)
+    figure.savefig(full, format="png", dpi=150)
     ours, exact = (np.array(Image.open(file).convert("RGB"), int) for file in (io.BytesIO(png), full))
     assert np.abs(ours - exact).max() <= 24
     assert len(png) < len(full.getvalue()) / 2
@@ -131,7 +141,7 @@ def test_a_report_works_on_a_partial_sweep(runs):
     def score(run):
         return 50 if runs and (run.config.method, run.order, run.seed) == ("er", 2, 0) else None
 
-    assert f"{runs} finished run(s)" in build_report(filled(score)).files()["report.md"].decode()
+    assert f"{runs} finished run" in build_report(filled(score)).files()["report.md"].decode()
 
 
 def test_reading_results_imports_no_torch():

@@ -101,7 +101,7 @@ def test_the_export_of_a_split_weights_the_tasks_seen_by_their_test_examples():
     assert (er["incremental"], er["forgetting"], er["machine"]) == (80, 45, "Some CPU (AVX2)")
     assert (joint["incremental"], joint["forgetting"]) == (None, None)
     new = "incremental forgetting task_aware state_bytes train_flops test_flops machine bytes_outside_memory"
-    assert columns_of([])[-8:] == new.split() == columns_of([joint, er])[-11:-3]
+    assert all(f"{new} macro_f1" in " ".join(columns_of(rows)) for rows in ([], [joint, er]))
 
 
 def test_tuned_and_untuned_tables_keep_to_their_own_runs():
@@ -117,6 +117,16 @@ def test_tuned_and_untuned_tables_keep_to_their_own_runs():
             ]
 
 
+def test_a_tuned_row_shows_its_defaults_only_on_the_same_runs():
+    plain = replace(empty_results(), only=["er", "slda"])
+    winners = tuned(plain, {"er": {"lr": 0.01}, "slda": {"shrinkage": 0.5}})
+    untuned = filled(
+        lambda run: None if (run.config.method, run.seed) == ("slda", 4) else 10 + run.seed, plain
+    )
+    table = build_table("leaderboard", replace(filled(lambda run: 20, winners), untuned=untuned.records))
+    assert [row.entries[table.header.index("At defaults") - 1].text for row in table.rows] == ["12.00", "–"]
+
+
 def test_every_ablation_starts_from_the_winner():
     results = tuned(empty_results(), {name: {"lr": 0.01} for name in empty_results().methods})
     assert {run.config.settings["lr"] for run in needed_runs(results)} == {0.01}
@@ -126,8 +136,8 @@ def test_a_caption_states_the_budget_and_whatever_spoils_it():
     results = tuned(empty_results(), {"er": {"lr": 0.01}, "pmr": {"lr": 0.01}}, trials=12)
     caption = build_table("4", results).caption
     assert caption.endswith(
-        "12 trial(s) a method on validation data of maml-cl, profile quick, "
-        "with order(s) 2,5 and seed(s) 1000."
+        "12 trials a method for accuracy on validation data of maml-cl, profile quick, "
+        "with orders 2,5 and seed 1000: 24 runs each."
     )
     searches = results.grid.tuning.methods
     searches["er"].winner, searches["pmr"].tuned_on.code = {"lr": 0.02}, "older"
@@ -153,7 +163,8 @@ def test_fine_tuned_runs_of_different_processors_are_pointed_out(frozen):
 def test_a_report_on_another_benchmark_opens_with_the_leaderboard_and_has_no_empty_table():
     results = filled(lambda run: 50, replace(split_results(3), only=["naive", "slda"]))
     report = build_report(results, render=False)
-    assert [table.name for table in report.tables][:4] == ["leaderboard", "statistics", "table1", "table2"]
+    assert [table.name for table in report.tables] == ["leaderboard", "statistics", "comparisons"]
+    assert "table1" in [table.name for table in build_report(results, False, paper_tables=True).tables]
     assert not re.search("not run|task1", report.files()["report.md"].decode())
 
 

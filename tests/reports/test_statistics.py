@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from clbench.records import derived
 from clbench.reports import statistics
 from clbench.reports.table_names import build_table
 from tests.helpers.records import cells, empty_results, filled
@@ -15,8 +16,8 @@ def as_scores(matrix):
 
 def test_forgetting_and_backward_transfer_by_hand():
     matrix = [[60, 99, 0], [70, 90, 0], [50, 80, 40]]
-    assert statistics.forgetting(matrix) == ((70 - 50) + (90 - 80)) / 2
-    assert statistics.backward_transfer(matrix) == ((50 - 60) + (80 - 90)) / 2
+    assert derived.forgetting(matrix) == ((70 - 50) + (90 - 80)) / 2
+    assert derived.backward_transfer(matrix) == ((50 - 60) + (80 - 90)) / 2
 
 
 def test_holm_by_hand():

@@ -95,7 +95,7 @@ def test_an_overall_figure_names_its_orders_unless_it_has_all():
     some, every = (
         build_table("2", view, compare_paper=True) for view in (replace(results, orders=[1, 4]), results)
     )
-    assert "cover only order(s) 1, 4 of the benchmark's 6" in " ".join(some.notes)
+    assert "cover only orders 1,4 of the benchmark's 6" in " ".join(some.notes)
     assert "cover" not in " ".join(every.notes)
 
 

@@ -21,7 +21,7 @@ from clbench.support.errors import InputError
 from clbench.support.files import atomic, cache_dir, cached_json, digest, read_cached
 
 # Raise this when a reader's output changes.
-READER_VERSION = 3
+READER_VERSION = 4
 _PROGRESS_ROWS = 1_000_000
 _SKIPPED = -1
 _T = TypeVar("_T")
@@ -52,6 +52,8 @@ class Scan:
     notes: list[str]
     # Whether the labels are class names that the files declare.
     named: bool
+    # Each class in the letter case of its first example.
+    spelt: list[str]
 
     @cached_property
     def labels(self) -> NDArray[np.int32]:
@@ -90,7 +92,9 @@ def scan(source: Source, rules: LabelRules | None = None) -> Scan:
     if cached := read_cached(path, load):
         return cached
     fresh = _read(source, rules)
-    facts = json.dumps([fresh.classes, fresh.first_rows, fresh.content_hash, fresh.notes, fresh.named])
+    facts = json.dumps(
+        [fresh.classes, fresh.first_rows, fresh.content_hash, fresh.notes, fresh.named, fresh.spelt]
+    )
     with atomic(path) as file:
         np.savez(file, codes=fresh.codes, facts=facts)
     return fresh
@@ -139,9 +143,9 @@ def _read(source: Source, rules: LabelRules) -> Scan:
     # The last entry is what _SKIPPED indexes.
     ranked = np.array([*(rank[key] for key in seen), _SKIPPED], dtype=np.int32)[np.asarray(codes)]
     first_rows = [seen[key][1] for key in classes]
-    return Scan(
-        source, ranked, classes, first_rows, content.hexdigest(), notes.lines(source.name), bool(declared)
-    )
+    names = {rules.key(label): label_key(label, keep_case=True) for label in reversed(first_spelt)}
+    facts = content.hexdigest(), notes.lines(source.name), bool(declared), [names[key] for key in classes]
+    return Scan(source, ranked, classes, first_rows, *facts)
 
 
 def _check_label(key: str, classes: int, place: str) -> None:

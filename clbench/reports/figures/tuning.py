@@ -1,36 +1,39 @@
-"""How much tuning matters: the best validation score to expect from a number of trials."""
+"""How much tuning matters: the best validation score after each trial."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 
+import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from clbench.records.tuning import Search
 from clbench.reports.budgets import budget_sentence
-from clbench.reports.figures.drawing import Picture, Series, labelled_lines, rendered, styled
+from clbench.reports.figures.drawing import Picture, rendered, styled
+from clbench.reports.figures.series import Series, labelled_lines
 
 
-def expected_best(scores: Sequence[float], draws: int) -> float:
-    """The mean of the best of that many draws from the scores, with replacement (Dodge et al., 2019)."""
-    count = len(scores)
-    return sum(
-        score * (((rank + 1) / count) ** draws - (rank / count) ** draws)
-        for rank, score in enumerate(sorted(scores))
-    )
+def best_so_far(search: Search) -> list[float]:
+    """After each trial. It is NaN until one has finished."""
+    scores = [math.nan if trial.score is None else trial.score for trial in search.trials]
+    return list((np.fmin if search.tuned_on.lower_is_better else np.fmax).accumulate(scores))
 
 
 def draw_tuning(searches: Mapping[str, Search], labels: Mapping[str, str], render: bool = True) -> Picture:
     caption = (
-        "The best validation accuracy to expect from a number of trials, estimated from all of a method's "
-        f"trials (Dodge et al., 2019). A diverged trial scores 0. {budget_sentence(searches)}"
+        "The best validation score after each trial, before the finalists are confirmed. The first trial is "
+        f"the defaults. {budget_sentence(searches)}"
     )
     picture = Picture("tuning", "What tuning gains", caption)
     if not render:
         return picture
-    lines = []
+    most, lines = max(len(search.trials) for search in searches.values()), []
     for method, search in searches.items():
-        scores, counts = [trial.score or 0 for trial in search.trials], range(1, len(search.trials) + 1)
-        lines.append(Series(labels.get(method, method), counts, [expected_best(scores, n) for n in counts]))
+        scores = best_so_far(search)
+        # A search that ran out of points stays at its best.
+        scores += scores[-1:] * (most - len(scores))
+        lines.append(Series(method, labels.get(method, method), range(1, most + 1), scores))
+    metrics = " or ".join(sorted({search.tuned_on.metric for search in searches.values()}))
     with styled():
-        figure, axes = labelled_lines(lines, xlabel="Trials", ylabel="Expected best validation accuracy (%)")
+        figure, axes = labelled_lines(lines, xlabel="Trials", ylabel=f"Best validation {metrics}")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         return rendered(picture, figure)

@@ -129,8 +129,9 @@ def claims(results: Results) -> Table:
     return Table(
         "claims",
         "The paper's claims",
-        f"Verdicts among the paper's eight methods, and one control of ours. {provenance(results)}",
+        "Verdicts among the paper's eight methods, and one control of ours.",
         header,
         [Block(rows)],
         notes,
+        provenance=provenance(results),
     )

@@ -8,6 +8,7 @@ from typing import Any
 from clbench.records.identity import Config
 from clbench.reports.captions import selection
 from clbench.reports.figures.drawing import COLOURS, HATCHES, Plan, Plot, add_legend, line_styles, new_panels
+from clbench.reports.figures.series import style_of
 from clbench.reports.paper.protocol import FULL_SET_METHODS, MAML_CL, memory_sizes
 from clbench.reports.results import Cell, Results, shortfall
 
@@ -37,7 +38,8 @@ def _task_bars(
     }
     if not (cells := {order: found for order, found in cells.items() if found}):
         return None
-    figure, panels = new_panels(len(cells), 2, 5.5, 2.7)
+    most = max(map(len, cells.values()))
+    figure, panels = new_panels(len(cells), 2 if most <= 16 else 1, max(5.5, 0.34 * most), 2.7)
     titles = results.benchmark.tasks
     width = 0.8 / len(titles)
     for axes, (order, found) in zip(panels, cells.items(), strict=True):
@@ -104,7 +106,7 @@ def _by_memory(results: Results) -> Plot | None:
     sizes: list[int | str] = [*memory_sizes(results.grid), "unlimited"]
     handles, labels = [], []
     drawn: list[Cell] = []
-    for shift, (name, style) in enumerate(zip(("oml-er-limit", *MAML_CL), line_styles(), strict=False), -1):
+    for shift, name in enumerate(("oml-er-limit", *MAML_CL), -1):
         configs = [results.config(name, memory_size=size) for size in memory_sizes(results.grid)]
         configs.append(
             None
@@ -119,7 +121,9 @@ def _by_memory(results: Results) -> Plot | None:
             means = [fmean(values) for values in scores.values()]
             ranges = [[abs(end(values) - fmean(values)) for values in scores.values()] for end in (min, max)]
             handles.append(
-                axes.errorbar([place + 0.04 * shift for place in scores], means, ranges, capsize=3, **style)
+                axes.errorbar(
+                    [place + 0.04 * shift for place in scores], means, ranges, capsize=3, **style_of(name)
+                )
             )
             labels.append(results.label(name, None).removesuffix("-limit") + shortfall([*cells.values()]))
     if not handles:

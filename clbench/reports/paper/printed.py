@@ -77,7 +77,16 @@ def beside_paper(table: Table, results: Results) -> Table:
     notes += [note for note in table.notes if "is a ceiling" not in note]
     if any(entry.lacks_orders for block in blocks for row in block.rows for entry in row.entries):
         notes.append("An overall figure that lacks an order has no difference, since the paper's covers all.")
-    return Table(table.name, f"{table.title} beside the paper's", table.caption, header, blocks, notes)
+    return Table(
+        table.name,
+        f"{table.title} beside the paper's",
+        table.what,
+        header,
+        blocks,
+        notes,
+        table.legend,
+        table.provenance,
+    )
 
 
 def _with_source(header: list[str], table: Table) -> list[str]:

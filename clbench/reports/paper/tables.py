@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from clbench.discovery.groups import PAPER_METHODS, is_reference
+from clbench.planning.metrics import ACCURACY
 from clbench.records.identity import Config
 from clbench.reports.captions import method_notes, orders_note, provenance, selection
 from clbench.reports.paper.protocol import FULL_SET_METHODS, LIMITED, MAML_CL, memory_sizes
@@ -19,6 +20,7 @@ from clbench.reports.tables.table import (
     mean_and_deviation,
     signed,
 )
+from clbench.reports.wording import numbered
 
 ALL_SEEN = "All seen data"
 _COUNTED = "(counted)"
@@ -39,9 +41,9 @@ def table1(results: Results) -> Table:
             (config.method in PAPER_METHODS, is_reference(results.methods[config.method])), []
         ).append(row)
     header = ["Method", *(f"Order {order}" for order in results.orders)]
-    what = "Accuracy (%) for each order of the tasks: mean ± standard deviation"
+    what = f"{_quantity(results)} for each order of the tasks: mean ± standard deviation"
     table = _table(results, 1, what, header, [Block(rows) for rows in blocks.values()])
-    bold_the_best(table.rows)
+    bold_the_best(table.rows, results.metric)
     table.notes = [orders_note(results), *table.notes, *method_notes(results)]
     return table
 
@@ -57,15 +59,15 @@ def table2(results: Results) -> Table:
         ]
         planned = results.planned(config, *results.orders)
         groups.setdefault(group, []).append(Row(labels, [entry], _paper_key(results, config), planned, asked))
-    what = "Overall accuracy (%): mean ± standard deviation of the order means, each"
+    what = f"{_quantity(results)} over all orders: mean ± standard deviation of the order means, each"
     table = _table(
         results,
         2,
         what,
-        ["Memory size", "Method", "Overall accuracy"],
+        ["Memory size", "Method", "Overall accuracy" if results.metric is ACCURACY else results.metric.title],
         [Block(groups[key]) for key in sorted(groups)],
     )
-    bold_the_best(table.rows)
+    bold_the_best(table.rows, results.metric)
     covered = {
         tuple(order for order in results.orders if results.cell(config, order).runs)
         for config, _ in results.rows
@@ -78,7 +80,7 @@ def table2(results: Results) -> Table:
         )
     elif covered and len(orders := covered.pop()) < len(results.benchmark.orders):
         table.notes.append(
-            f"These rows cover only order(s) {', '.join(map(str, orders))} of the benchmark's "
+            f"These rows cover only {numbered('order', orders)} of the benchmark's "
             f"{len(results.benchmark.orders)}, and orders differ in difficulty."
         )
     if any(title.endswith(_COUNTED) for _, _, title in groups):
@@ -211,9 +213,10 @@ def _table(
     table = Table(
         f"table{number}",
         f"Table {number}",
-        f"{what} of {selection(results)}. {provenance(results, full)}",
+        f"{what} of {selection(results)}.",
         header,
         blocks,
+        provenance=provenance(results, full),
     )
     texts = " ".join(entry.text for row in table.rows for entry in row.entries)
     if "[" in texts:
@@ -230,6 +233,10 @@ def _table(
     if full and not results.has_full_set:
         table.notes.append(_no_full_set(results))
     return table
+
+
+def _quantity(results: Results) -> str:
+    return "Accuracy (%)" if results.metric is ACCURACY else results.metric.axis
 
 
 def _no_full_set(results: Results) -> str:
@@ -252,7 +259,9 @@ def _by_order(results: Results, config: Config | None, deviation: bool = True) -
     for order in results.orders:
         cell = results.cell(config, order)
         text = (
-            mean_and_deviation(cell.scores() if deviation else [fmean(cell.scores())]) if cell.runs else DASH
+            mean_and_deviation(cell.scores() if deviation else [fmean(cell.scores())], results.metric)
+            if cell.runs
+            else DASH
         )
         entries.append(
             Entry(text + shortfall([cell]), cell.mean(), competes=results.competes(config), slot=order - 1)
@@ -268,7 +277,7 @@ def _overall(results: Results, configs: Sequence[Config | None], slot: int) -> l
     entries = []
     for config, row in zip(configs, cells, strict=True):
         means = [mean for cell in row if (mean := cell.mean()) is not None]
-        text = (mean_and_deviation(means) if means else DASH) + shortfall(row)
+        text = (mean_and_deviation(means, results.metric) if means else DASH) + shortfall(row)
         competes = results.competes(config) and len(means) == len(run_by_any)
         value, lacks_orders = fmean(means) if means else None, 0 < len(means) < len(row)
         entries.append(Entry(text, value, competes=competes, slot=slot, lacks_orders=lacks_orders))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import textwrap
 import unicodedata
 from collections.abc import Callable, Iterator
 
@@ -100,7 +101,7 @@ def markdown_grid(table: Table) -> str:
 
 
 def to_markdown(table: Table) -> str:
-    notes = "".join(f"\n{markdown_note(note)}\n" for note in table.notes)
+    notes = "".join(f"\n{markdown_note(note)}\n" for note in [*table.legend, *table.notes])
     return f"**{table.title}.** {markdown_text(table.caption)}\n\n{markdown_grid(table)}{notes}"
 
 
@@ -117,11 +118,18 @@ def to_latex(table: Table) -> str:
             body.append(" & ".join(cells) + " \\\\")
             if is_heading:
                 body.append("\\midrule")
-    caption = latex_text(" ".join([table.caption, *table.notes]))
+    caption = latex_text(f"{table.what} {table.provenance.brief}".strip())
+    note = latex_text(" ".join([*table.provenance.caveats, *table.notes]))
+    comments = [
+        line
+        for text in (table.provenance.details, *table.legend)
+        for line in textwrap.wrap(one_line(text), 110)
+    ]
     columns = "l" * table.label_columns + "r" * (len(table.header) - table.label_columns)
     return "\n".join(
         [
             "% Needs \\usepackage{booktabs}. With graphicx, a wide table shrinks to fit.",
+            *(f"% {line}" for line in comments),
             "\\begin{table*}",
             "\\centering\\small",
             "\\ifdefined\\resizebox\\else\\def\\resizebox#1#2#3{#3}\\fi",
@@ -132,6 +140,7 @@ def to_latex(table: Table) -> str:
             *body,
             "\\bottomrule",
             "\\end{tabular}}",
+            *([f"\\par\\smallskip\\parbox{{\\linewidth}}{{\\footnotesize {note}}}"] if note else []),
             f"\\caption[{{{latex_text(table.title)}}}]{{{caption}}}",
             f"\\label{{tab:clbench-{table.name}}}",
             "\\end{table*}\n",
@@ -152,7 +161,8 @@ def to_csv(table: Table) -> str:
             ]
             writer.writerow([*map(csv_text, row.labels), *figures])
     writer.writerow(
-        [" ".join([f"{table.title}.", table.caption, *table.notes])] + [""] * (len(table.header) - 1)
+        [" ".join([f"{table.title}.", table.caption, *table.legend, *table.notes])]
+        + [""] * (len(table.header) - 1)
     )
     return text.getvalue()
 

@@ -1,41 +1,92 @@
 """The leaderboard: one row a method, over all seeds, with what each costs."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from statistics import fmean
 
+from clbench.planning.metrics import ACCURACY, RECORDED, Metric
 from clbench.records.record import Record
 from clbench.reports.captions import method_notes, provenance
-from clbench.reports.costs import BYTES, BYTES_MEANING, Compute, compute_in
-from clbench.reports.derived import accuracy_matrix, forgetting_of, incremental_accuracy
+from clbench.reports.costs import BYTES, BYTES_MEANING, Compute, Cost, compute_in
 from clbench.reports.results import Results
-from clbench.reports.standings import Standing, orders_and_seeds, standings
+from clbench.reports.standings import Standing, orders_and_seeds, ranked_among, standing_of, standings
 from clbench.reports.statistics import ALPHA, difference_p_value, holm
 from clbench.reports.tables.statistics import interval_text
 from clbench.reports.tables.table import DASH, Block, Entry, Row, Table
 from clbench.reports.wording import counted, numbered
 
-_HEADER = ["Method", "Accuracy", "95% interval", "Tied", "Incremental", "Forgetting", "Worst order"]
+# By heading, what gives a row's text there, or None for a dash.
+Columns = dict[str, Callable[[Standing], str | None]]
 
 
 def leaderboard(results: Results) -> Table:
-    everyone = standings(results)
-    orders, seeds = orders_and_seeds(results, everyone)
-    # Orders differ in difficulty, so a row that lacks one cannot be ranked.
-    ranked = [one for one in everyone if one.orders == set(orders) and results.competes(one.config)]
-    ties, compute = _ties(ranked), compute_in(results.records)
+    everyone, compute, metric = standings(results), compute_in(results.records), results.metric
+    ranked = ranked_among(results, everyone)
+    ties = _ties(ranked)
+    columns = _columns(results, everyone, ties, compute)
+
+    def row(one: Standing) -> Row:
+        score = (metric.text(one.mean.value) if one.mean else DASH) + one.mark
+        entries = [Entry(score, bold=ties.get(one.config.key) == "best")]
+        entries += [Entry(text(one) or DASH) for text in columns.values()]
+        return Row([one.label], entries, planned=results.planned(one.config, *results.orders))
+
     others = [one for one in everyone if one.config.key not in ties]
-    blocks = [
-        Block([_row(results, one, ties.get(one.config.key, DASH), compute) for one in group])
-        for group in (ranked, others)
-        if group
-    ]
-    caption = (
-        f"Final accuracy (%) and costs, over {numbered('order', orders)} and "
-        f"{counted(len(seeds), 'seed')}, with no selection. {provenance(results)}"
+    orders, seeds = orders_and_seeds(results, everyone)
+    return Table(
+        "leaderboard",
+        "Leaderboard",
+        f"{metric.axis}{', where lower is better,' if metric.lower_is_better else ''} and costs, over "
+        f"{numbered('order', orders)} and {counted(len(seeds), 'seed')}, with no selection.",
+        ["Method", metric.title, *columns],
+        [Block(list(map(row, group))) for group in (ranked, others) if group],
+        _notes(results, everyone, compute),
+        _legend(results, everyone, compute),
+        provenance(results),
     )
-    if results.grid.tuning is None:
-        caption += " No method is tuned."
-    header = _HEADER + [cost.heading for cost in (BYTES, *compute.costs)]
-    return Table("leaderboard", "Leaderboard", caption, header, blocks, _notes(results, everyone, compute))
+
+
+def _columns(results: Results, everyone: list[Standing], ties: dict[str, str], compute: Compute) -> Columns:
+    metric = results.metric
+    columns: Columns = {
+        "95% interval": lambda one: interval_text(one.mean, metric=metric) if one.mean else None,
+        "Tied": lambda one: ties.get(one.config.key),
+    }
+    if any(
+        _at_defaults(results, one)
+        for one in everyone
+        if results.grid.is_moved_by_winner(results.methods[one.config.method])
+    ):
+        columns["At defaults"] = partial(_at_defaults, results)
+    for other in (ACCURACY, RECORDED["incremental"], RECORDED["forgetting"]):
+        if other.name != metric.name:
+            columns[other.title] = partial(_mean_of, other)
+    columns["Worst order"] = partial(_worst_order, metric)
+    return columns | {cost.heading: partial(_cost, cost) for cost in (BYTES, *compute.costs)}
+
+
+def _mean_of(metric: Metric, one: Standing) -> str | None:
+    return None if (value := one.over_runs(metric.read)) is None else metric.text(value)
+
+
+def _cost(cost: Cost, one: Standing) -> str | None:
+    return None if (value := one.cost(cost)) is None else cost.text(value)
+
+
+def _worst_order(metric: Metric, one: Standing) -> str | None:
+    means = [fmean(map(metric.of, cell.runs)) for cell in one.cells if cell.runs]
+    return metric.text(min(means, key=lambda mean: metric.sign * mean)) if means else None
+
+
+def _at_defaults(results: Results, one: Standing) -> str | None:
+    """On the very orders and seeds of the tuned row."""
+    method = results.methods[one.config.method]
+    if one.config.key != results.grid.single(method).key:
+        return None
+    scores = standing_of(results, replace(results.grid, tuning=None).single(method)).scores
+    is_whole = one.scores and one.scores.keys() <= scores.keys()
+    return results.metric.text(fmean(scores[place] for place in one.scores)) if is_whole else None
 
 
 def _ties(ranked: list[Standing]) -> dict[str, str]:
@@ -51,33 +102,12 @@ def _ties(ranked: list[Standing]) -> dict[str, str]:
     return verdicts | {one.config.key: "best" for one in ranked[:1]}
 
 
-def _row(results: Results, one: Standing, tie: str, compute: Compute) -> Row:
-    mean = one.accuracy
-    order_means = [fmean(run.result.average for run in cell.runs) for cell in one.cells if cell.runs]
-    figures = [
-        one.over_runs(incremental_accuracy),
-        one.over_runs(forgetting_of),
-        min(order_means, default=None),
-    ]
-    entries = [
-        Entry((f"{mean.value:.2f}" if mean else DASH) + one.mark, bold=tie == "best"),
-        Entry(interval_text(mean) if mean else DASH),
-        Entry(tie),
-        *(Entry(DASH if value is None else f"{round(value, 2) + 0.0:.2f}") for value in figures),
-        *(
-            Entry(DASH if (value := one.cost(cost)) is None else cost.text(value))
-            for cost in (BYTES, *compute.costs)
-        ),
-    ]
-    return Row([one.label], entries, planned=results.planned(one.config, *results.orders))
-
-
 def _is_scored_once(run: Record) -> bool:
-    return run.method.order_free and accuracy_matrix(run) is None
+    return run.method.order_free and len(run.result.curve) < len(run.identity.tasks)
 
 
-def _notes(results: Results, everyone: list[Standing], compute: Compute) -> list[str]:
-    notes = [
+def _legend(results: Results, everyone: list[Standing], compute: Compute) -> list[str]:
+    legend = [
         "Intervals are Student's, over seeds; they do not cover the choice of examples. A method is tied "
         "with the best if a paired test over seeds cannot tell them apart at 5%, with Holm's correction. "
         "A tie does not show that two methods are equal: with few seeds, even a large gap can be tied."
@@ -85,6 +115,16 @@ def _notes(results: Results, everyone: list[Standing], compute: Compute) -> list
         else "Intervals and ties need at least two seeds.",
         f"Incremental is the mean accuracy on the tasks seen so far. {BYTES_MEANING} {compute.meaning}",
     ]
+    if once := [one.label for one in everyone if one.runs and _is_scored_once(one.runs[0])]:
+        legend.append(
+            f"One training a seed serves all orders of each method that declares itself order-free: "
+            f"{', '.join(once)}. The setting each_order trains each order, and fills in the dashes."
+        )
+    return legend
+
+
+def _notes(results: Results, everyone: list[Standing], compute: Compute) -> list[str]:
+    notes = []
     if any(one.mark for one in everyone):
         notes.append(
             "A mark such as [12/30] gives the runs behind a row, out of those asked for. A seed counts only "
@@ -93,11 +133,6 @@ def _notes(results: Results, everyone: list[Standing], compute: Compute) -> list
         )
     if any("untrained" in one.mark for one in everyone):
         notes.append("An untrained run took no step, because its stream is shorter than one episode.")
-    if once := [one.label for one in everyone if one.runs and _is_scored_once(one.runs[0])]:
-        notes.append(
-            f"One training a seed serves all orders of each method that declares itself order-free: "
-            f"{', '.join(once)}. The setting each_order trains each order, and fills in the dashes."
-        )
     if any(one.runs and one.cost(cost) is None for one in everyone for cost in (BYTES, *compute.costs)):
         notes.append("A cost is a dash where a run does not record it.")
     return notes + method_notes(results)

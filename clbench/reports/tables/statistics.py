@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+from clbench.planning.metrics import ACCURACY, Metric
+from clbench.records.derived import accuracy_matrix, backward_transfer, forgetting
 from clbench.records.identity import Config
 from clbench.reports.captions import provenance
-from clbench.reports.derived import accuracy_matrix
 from clbench.reports.results import BEST_RUNS, Results
 from clbench.reports.statistics import (
     Estimate,
-    backward_transfer,
     by_seed,
-    forgetting,
     holm,
     mean_of,
     paired_difference,
@@ -27,7 +26,7 @@ _UNIT = (
 def scores_of(results: Results, config: Config | None, orders: Sequence[int]) -> dict[tuple[int, int], float]:
     cells = [results.cell(config, order) for order in orders]
     return {
-        (run.identity.order, run.identity.seed): run.result.average for cell in cells for run in cell.runs
+        (run.identity.order, run.identity.seed): results.metric.of(run) for cell in cells for run in cell.runs
     }
 
 
@@ -36,9 +35,9 @@ def method_row(results: Results, config: Config, asked: bool, entries: Iterable[
     return Row([results.label(config.method, config)], list(entries), planned=planned, asked=asked)
 
 
-def interval_text(estimate: Estimate, comparisons: int = 1) -> str:
+def interval_text(estimate: Estimate, comparisons: int = 1, metric: Metric = ACCURACY) -> str:
     interval = estimate.interval(comparisons)
-    return DASH if interval is None else f"[{interval[0]:.2f}, {interval[1]:.2f}]"
+    return DASH if interval is None else f"[{metric.text(interval[0])}, {metric.text(interval[1])}]"
 
 
 def statistics(results: Results) -> Table:
@@ -51,14 +50,15 @@ def statistics(results: Results) -> Table:
         "Backward transfer",
         "Worst order",
         "Rows stored",
-        "Seconds a run",
+        # Published runs were timed beside other work, and on other machines.
+        *([] if results.is_published else ["Seconds a run"]),
         "Orders × seeds",
     ]
     rows = []
     for config, asked in results.rows:
         texts = _describe(results, config) or [DASH] * (len(header) - 1)
         rows.append(method_row(results, config, asked, map(Entry, texts)))
-    notes = [
+    legend = [
         _UNIT + " They cover the choice of seed, not the choice of examples.",
         f"Best-3 gain is what taking each order's best {BEST_RUNS} seeds adds to the mean.",
         "With a(t, j) the accuracy on task j after task t of T, and means taken over j < T: "
@@ -66,8 +66,10 @@ def statistics(results: Results) -> Table:
         "and backward transfer the mean of a(T, j) - a(j, j). "
         f"Both use a fixed sample of up to {results.grid.experiment['curve_size']:,} test examples a task.",
     ]
-    caption = f"Accuracy (%) over all seeds, with no selection. {provenance(results)}"
-    return Table("statistics", "All-seed statistics", caption, header, [Block(rows)], notes)
+    what = f"{results.metric.axis} over all seeds, with no selection."
+    return Table(
+        "statistics", "All-seed statistics", what, header, [Block(rows)], [], legend, provenance(results)
+    )
 
 
 def _describe(results: Results, config: Config) -> list[str] | None:
@@ -76,20 +78,23 @@ def _describe(results: Results, config: Config) -> list[str] | None:
         return None
     orders = sorted({order for order, _ in scores})
     columns = dict(zip(orders, zip(*by_seed(scores), strict=True), strict=True))
-    best = fmean(fmean(sorted(column)[-BEST_RUNS:]) for column in columns.values())
-    worst = min(orders, key=lambda order: fmean(columns[order]))
+    metric = results.metric
+    best = fmean(
+        fmean(sorted(column, reverse=metric.lower_is_better)[-BEST_RUNS:]) for column in columns.values()
+    )
+    worst = min(orders, key=lambda order: metric.sign * fmean(columns[order]))
     runs = [run for order in orders for run in results.cell(config, order).runs]
     runs = [run for run in runs if all((order, run.identity.seed) in scores for order in orders)]
     matrices = [matrix for run in runs if (matrix := accuracy_matrix(run)) and len(matrix) > 1]
     return [
-        f"{mean.value:.2f}",
-        interval_text(mean),
-        signed(best - mean.value),
+        metric.text(mean.value),
+        interval_text(mean, metric=metric),
+        metric.text(best - mean.value, "+"),
         f"{fmean(map(forgetting, matrices)):.2f}" if matrices else DASH,
         signed(fmean(map(backward_transfer, matrices))) if matrices else DASH,
-        f"{fmean(columns[worst]):.2f} (order {worst})",
+        f"{metric.text(fmean(columns[worst]))} (order {worst})",
         f"{max(run.result.memory_peak for run in runs):,}",
-        f"{fmean(run.result.seconds for run in runs):.1f}",
+        *([] if results.is_published else [f"{fmean(run.result.seconds for run in runs):.1f}"]),
         f"{mean.orders} × {mean.seeds}",
     ]
 
@@ -121,15 +126,15 @@ def comparisons(results: Results, versus: str) -> Table:
                 else f"{adjusted[index]:.3f}"
             )
             texts = [
-                signed(estimate.value),
-                interval_text(estimate, max(len(tested), 1)),
+                results.metric.text(estimate.value, "+"),
+                interval_text(estimate, max(len(tested), 1), results.metric),
                 p_value,
                 f"{estimate.orders} × {estimate.seeds}",
             ]
         rows.append(method_row(results, config, asked, map(Entry, texts)))
         rows[-1].planned += results.planned(reference, *results.orders)
     label = results.label(versus, reference)
-    caption = f"Each method's accuracy minus that of {label}, paired by order and seed. {provenance(results)}"
+    what = f"Each method's {results.metric.phrase} minus that of {label}, paired by order and seed."
     notes = [
         f"{_UNIT} For the {len(tested)} comparisons, "
         "they have Bonferroni's correction, and the p-values Holm's."
@@ -141,8 +146,9 @@ def comparisons(results: Results, versus: str) -> Table:
     return Table(
         "comparisons",
         "Paired comparisons",
-        caption,
+        what,
         ["Method", "Difference", "95% interval", "p", "Orders × seeds"],
         [Block(rows)],
         notes,
+        provenance=provenance(results),
     )

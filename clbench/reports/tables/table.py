@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
+from clbench.planning.metrics import ACCURACY, Metric
 from clbench.records.identity import Planned
+from clbench.reports.provenance import Provenance
 
 DASH = "–"
 
@@ -44,10 +46,18 @@ class Block:
 class Table:
     name: str
     title: str
-    caption: str
+    # What it shows, in one sentence.
+    what: str
     header: list[str]
     blocks: list[Block]
     notes: list[str] = field(default_factory=list)
+    # What its columns mean. A paper's text would say so, and LaTeX has it in comments.
+    legend: list[str] = field(default_factory=list)
+    provenance: Provenance = field(default_factory=Provenance)
+
+    @property
+    def caption(self) -> str:
+        return f"{self.what} {self.provenance}".strip()
 
     @property
     def rows(self) -> list[Row]:
@@ -67,19 +77,21 @@ def planned_runs(tables: Iterable[Table]) -> list[Planned]:
     return [run for table in tables for row in table.rows if row.asked for run in row.planned]
 
 
-def mean_and_deviation(values: Sequence[float]) -> str:
-    return f"{fmean(values):.2f}" + (f" ± {stdev(values):.2f}" if len(values) > 1 else "")
+def mean_and_deviation(values: Sequence[float], metric: Metric = ACCURACY) -> str:
+    return metric.text(fmean(values)) + (f" ± {metric.text(stdev(values))}" if len(values) > 1 else "")
 
 
 def signed(value: float) -> str:
     return f"{round(value, 2) + 0.0:+.2f}"
 
 
-def bold_the_best(rows: Sequence[Row]) -> None:
+def bold_the_best(rows: Sequence[Row], metric: Metric = ACCURACY) -> None:
     """In each column. Figures that print alike are all bold."""
     for column in zip(*(row.entries for row in rows), strict=True):
         shown = [
-            (round(entry.value, 2), entry) for entry in column if entry.competes and entry.value is not None
+            (metric.sign * round(entry.value, metric.decimals), entry)
+            for entry in column
+            if entry.competes and entry.value is not None
         ]
         for value, entry in shown:
             entry.bold = value == max(value for value, _ in shown)

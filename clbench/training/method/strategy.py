@@ -200,6 +200,12 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
         pairs = zip(self.mbatch, (x, y, torch.zeros_like(on_host(y))), strict=True)
         self.mbatch = [concatenated(pair, self.device) for pair in pairs]
 
+    def log(self, name: str, value: float | Tensor) -> None:
+        """Sends a number to TensorBoard, at the current step. Without a logger it costs nothing."""
+        for logger in getattr(getattr(self, "evaluator", None), "loggers", ()):
+            number = value.detach().item() if isinstance(value, Tensor) else float(value)
+            logger.log_single_metric(name, number, self.clock.train_iterations)
+
     def replay_due(self) -> bool:
         """Whether the current step is on the sparse schedule. The count runs on across tasks."""
         return (self.clock.train_iterations + 1) % self.settings.batches_between_replays == 0

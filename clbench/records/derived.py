@@ -1,9 +1,9 @@
 """What follows from one run's record, however old it is."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 from clbench.records.record import Record
-from clbench.reports.statistics import forgetting
 
 
 def accuracy_matrix(run: Record) -> list[list[float]] | None:
@@ -33,3 +33,14 @@ def machine_of(run: Record) -> str | None:
     found = run.environment
     instructions = f" ({found['instructions']})" if "instructions" in found else ""
     return found.get("gpu") or (found["cpu"] + instructions if "cpu" in found else None)
+
+
+def forgetting(matrix: Sequence[Sequence[float]]) -> float:
+    """`matrix[t][j]` is the accuracy on task j after task t. The mean fall from each task's peak."""
+    last = len(matrix) - 1
+    return fmean(max(row[task] for row in matrix[task:last]) - matrix[last][task] for task in range(last))
+
+
+def backward_transfer(matrix: Sequence[Sequence[float]]) -> float:
+    """The mean change in each task's accuracy from just after its training to the end."""
+    return fmean(matrix[-1][task] - matrix[task][task] for task in range(len(matrix) - 1))

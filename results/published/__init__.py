@@ -1,0 +1,1 @@
+"""The published runs, which ship in the package as clbench.published."""

@@ -1,0 +1,53 @@
+from dataclasses import replace
+
+import numpy as np
+
+from clbench.planning.metrics import ACCURACY
+from clbench.records.predictions import Predictions
+from clbench.reports.mistakes import Mistakes
+from clbench.reports.tables.summary import summary
+from tests.helpers.records import cells, empty_results, filled
+
+
+def board(**scores):
+    results = replace(empty_results(), only=list(scores), orders=[1], seeds=[0, 1])
+    return filled(
+        lambda run: scores[run.config.method] + run.seed if run.config.method in scores else None, results
+    )
+
+
+def test_ranks_are_taken_within_each_board_among_the_methods_that_all_have():
+    boards = {
+        "a": board(er=50, pmr=40, maml=30, naive=45, joint=90),
+        "b": board(er=10, pmr=70, maml=10, joint=90),
+    }
+    table = summary(boards)
+    # Two seeds one point apart have an error of a half, and Student's factor is 12.71.
+    assert list(cells(table).items()) == [
+        ("PMR", ["40.50 ± 6.35", "70.50 ± 6.35", "1.50"]),
+        ("ER", ["50.50 ± 6.35", "10.50 ± 6.35", "1.75"]),
+        ("MAML", ["30.50 ± 6.35", "10.50 ± 6.35", "2.75"]),
+        ("Joint", ["90.50 ± 6.35", "90.50 ± 6.35", "–"]),
+        ("Naive", ["45.50 ± 6.35", "–", "–"]),
+    ]
+    assert [
+        [entry.bold for entry in row.entries] for row in table.rows if any(one.bold for one in row.entries)
+    ] == [
+        [False, True, True],
+        [True, False, False],
+    ]
+    lower = replace(ACCURACY, lower_is_better=True)
+    reverse = summary({name: replace(one, metric=lower) for name, one in boards.items()})
+    assert [(label, texts[-1]) for label, texts in cells(reverse).items()][:3] == [
+        ("MAML", "1.25"),
+        ("ER", "2.25"),
+        ("PMR", "2.50"),
+    ]
+
+
+def test_a_mistake_counts_for_its_own_task_before_the_last():
+    # Tasks 0 and 2 share the classes 0 and 1, and task 1 has 2 and 3.
+    rows = [(0, 0, 1), (0, 1, 1), (0, 0, 2), (1, 2, 0), (1, 3, 1), (1, 3, -1), (2, 0, 0), (2, 1, 3)]
+    mistakes = Mistakes.of(Predictions(*np.array(rows).T, np.ones(8)), 3)
+    assert mistakes.kinds.tolist() == [1, 2, 2, 1]
+    assert mistakes.confusion.tolist() == [[2, 1, 0], [0, 0, 2], [0, 1, 1]]
