@@ -13,6 +13,7 @@ class DerPlusPlus(Strategy):
     name = "der++"
     label = "DER++"
     resumable = True
+    needs_class_scores = True
 
     memory_size: MemorySize = "auto"
     alpha: Weight = 0.5

@@ -14,6 +14,7 @@ class ErAce(Strategy):
     name = "er-ace"
     label = "ER-ACE"
     resumable = True
+    needs_class_scores = True
 
     memory_size: MemorySize = "auto"
 

@@ -14,6 +14,7 @@ class ErEma(Er):
     name = "er-ema"
     label = "ER-EMA"
     resumable = True
+    needs_class_scores = True
 
     # In steps. The average decays by 1 - 1 / horizon.
     horizon: Annotated[float, Field(ge=1)] = 100.0

@@ -13,6 +13,7 @@ class Ewc(Strategy):
     name = "ewc"
     label = "EWC"
     resumable = True
+    needs_boundaries = True
 
     strength: Annotated[float, Field(ge=0)] = 100.0
 

@@ -16,6 +16,7 @@ class GDumb(Strategy):
     name = "gdumb"
     label = "GDumb"
     resumable = True
+    needs_class_scores = True
 
     memory_size: MemorySize = "auto"
     # Over the memory, before each scoring.
@@ -31,7 +32,14 @@ class GDumb(Strategy):
     def prepare_to_predict(self) -> None:
         x, y = map(on_host, self.memory.all())
         self.fitted, settings = copy.deepcopy(self.model), self.settings
-        optimizer = torch.optim.Adam(self.fitted.parameters(), settings.lr, eps=settings.adam_eps, fused=True)
+        groups = [
+            {
+                "params": part.parameters(),
+                "lr": settings.head_lr if name == "head" and settings.head_lr else settings.lr,
+            }
+            for name, part in self.fitted.named_children()
+        ]
+        optimizer = torch.optim.Adam(groups, eps=settings.adam_eps, fused=True)
         steps = self.passes * math.ceil(len(y) / settings.batch_size)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps, settings.lr / 100)
         for _ in range(self.passes):

@@ -13,6 +13,8 @@ class Lwf(Strategy):
     name = "lwf"
     label = "LwF"
     resumable = True
+    needs_boundaries = True
+    needs_class_scores = True
 
     distillation: Annotated[float, Field(ge=0)] = 1.0
     temperature: Annotated[float, Field(gt=0)] = 2.0

@@ -15,6 +15,7 @@ class Mir(Strategy):
     name = "mir"
     label = "MIR"
     resumable = True
+    needs_class_scores = True
 
     memory_size: MemorySize = "auto"
     # Stored examples that are tried for each one that is replayed.

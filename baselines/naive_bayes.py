@@ -18,6 +18,7 @@ class NaiveBayes(Strategy):
     name = "naive-bayes"
     label = "Naive Bayes"
     resumable = True
+    needs_class_scores = True
     order_free = True
     uses_lr = False
     uses_encoder = False

@@ -16,6 +16,7 @@ class OLora(Strategy):
     name = "o-lora"
     label = "O-LoRA"
     resumable = True
+    needs_boundaries = True
     needs_fine_tuning = True
     # The authors' prompt lists the task's labels, in training and in testing alike.
     uses_task_identity = True

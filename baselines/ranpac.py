@@ -20,6 +20,8 @@ class RanPac(Strategy):
     name = "ranpac"
     label = "RanPAC"
     resumable = True
+    needs_boundaries = True
+    needs_class_scores = True
     lr = 3e-4
 
     features: Annotated[int, Field(ge=1)] = 5000

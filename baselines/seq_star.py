@@ -14,6 +14,8 @@ class SeqStar(Strategy):
     name = "seq-star"
     label = "SEQ*"
     resumable = True
+    needs_boundaries = True
+    needs_class_scores = True
     # Its authors allocate the later classes' rows in advance, and let them compete.
     trains_all_classes = True
     batch_size = 4

@@ -19,8 +19,8 @@ Benchmark = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="maml-cl (the default), maml-cl-tenth, five-tasks, banking77, clinc150, "
-        "demo (synthetic) or FILE.toml.",
+        help="maml-cl (the default), maml-cl-tenth, five-tasks, banking77, banking77-blurred, "
+        "clinc150, crisis, demo (synthetic) or FILE.toml.",
     ),
 ]
 Data = Annotated[

@@ -12,6 +12,7 @@ from clbench.planning.spaces import Space, search_spaces
 from clbench.planning.trials import Budget, Trials, changes, conditions
 from clbench.planning.winners import published_winners, with_all_runs
 from clbench.records.formats import FORMAT_VERSION
+from clbench.records.settings import SCORING_KEYS
 from clbench.records.store import is_published
 from clbench.records.tuning import TUNED_FILE, Search, Tuning, add_searches, stored_tuning
 from clbench.reports.budgets import budget_caveats, summarise_searches
@@ -129,9 +130,7 @@ def review_winners(experiment: Experiment) -> None:
             now = conditions(sweep.experiment, method, space, Budget(1, then.orders, then.seeds))
             changed = changes(then, now) + changed_inputs(then.inputs, method)
             changed += [
-                f"the settings (then {key}={then.settings[key]} alone)"
-                for key in experiment.grid.swept
-                if key in then.settings
+                f"the settings (then one {key})" for key in experiment.grid.swept if key not in SCORING_KEYS
             ]
             if changed:
                 stale.setdefault(", ".join(changed), []).append(method.name)

@@ -17,7 +17,7 @@ Assignment = list[list[int]]
 
 def order_count(split: SplitSpec) -> int:
     """Known without the data, so that commands which only read records can list the orders."""
-    return _distinct([len(group) for group in split.first_order]) if split.first_order else DEFAULT_ORDERS
+    return _distinct(split.given_sizes) if split.given_sizes else DEFAULT_ORDERS
 
 
 def assignments(split: SplitSpec, labels: list[str]) -> list[Assignment]:
@@ -26,7 +26,11 @@ def assignments(split: SplitSpec, labels: list[str]) -> list[Assignment]:
         raise InputError(f"[split] has {split.tasks} tasks but only {len(labels)} classes; lower `tasks`")
     by_hand = _by_hand(split, labels)
     even = [group.tolist() for group in np.array_split(np.arange(len(labels)), split.tasks)]
-    sizes = [len(group) for group in by_hand or even]
+    sizes = split.given_sizes or list(map(len, even))
+    if sum(sizes) != len(labels):
+        raise InputError(
+            f"`tasks` of [split] adds up to {sum(sizes)} classes, but the data has {len(labels)}"
+        )
     count = order_count(split)
     if _distinct(sizes) < count:
         listed = json.dumps([[labels[index] for index in group] for group in even], ensure_ascii=False)

@@ -36,6 +36,8 @@ class Texts:
     labels: NDArray[np.int64]
     # Each one's place in `as_cached`.
     places: Rows
+    # Each one's place in its file.
+    rows: Rows
 
     @property
     def as_cached(self) -> list[str]:
@@ -55,7 +57,9 @@ class TaskTexts:
     @property
     def scored(self) -> Texts:
         part = slice(len(self.train.texts) - self.held_out, None)
-        return self.test or Texts(self.train.texts[part], self.train.labels[part], self.train.places[part])
+        return self.test or Texts(
+            self.train.texts[part], self.train.labels[part], self.train.places[part], self.train.rows[part]
+        )
 
 
 class Corpus:
@@ -156,7 +160,9 @@ class Corpus:
             ]
             for task in self.benchmark.tasks
         ]
-        return digest([self.benchmark.clean, tasks, *self._assignments])
+        split = self.benchmark.split
+        options = {"keep_order": self.benchmark.keep_order, "sizes": split and split.sizes}
+        return digest([self.benchmark.clean, tasks, *self._assignments, *filter(options.get, options)])
 
     @cached_property
     def origin(self) -> Literal["synthetic", "public", "local"]:
@@ -178,8 +184,11 @@ class Corpus:
         for task in self.benchmark.tasks:
             scans = self._scans_of(task)
             for split, found in scans.items():
+                if is_published_file(task, split, found.source):
+                    # Its quirks are known, and no user can mend them.
+                    continue
                 notes = found.notes + (lone_examples(found) if split == "train" else [])
-                if task.source_name(split) in task.files and not is_published_file(task, split, found.source):
+                if task.source_name(split) in task.files:
                     notes.append(
                         "its SHA-256 is not the published file's, so the results count as on local data"
                     )
@@ -271,7 +280,7 @@ class Corpus:
             places[reordered.argsort()] = rows.argsort()
         read = source.texts(rows)
         texts = [clean(read[place]) if self.benchmark.clean else read[place] for place in places]
-        return Texts(texts, self._outputs(task, source)[source.labels[rows[places]]], places)
+        return Texts(texts, self._outputs(task, source)[source.labels[rows[places]]], places, rows[places])
 
     def _outputs(self, task: TaskSpec, source: Scan) -> NDArray[np.int64]:
         return np.array([self.classes[task.space, label] for label in source.classes], dtype=np.int64)

@@ -23,6 +23,8 @@ class Benchmark(Section):
     description: str = ""
     clean: bool = False
     exact_sizes: bool = False
+    # Whether a task's examples come as they stand in its file, and not shuffled.
+    keep_order: bool = False
     orders: tuple[tuple[str, ...], ...] = ()
     settings: dict[str, Any] = Field(default_factory=dict)
     listed_tasks: tuple[TaskSpec, ...] = Field((), alias="tasks")

@@ -187,6 +187,19 @@ class SplitSpec(TaskSpec):
     tasks: int = Field(ge=2, le=5000)
     # Order 1, where `classes` lists it. `classes` is then their number, as in a task.
     first_order: tuple[Labels, ...] = ()
+    # The classes in each task, where `tasks` lists them. `tasks` is then their number.
+    sizes: tuple[int, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sizes_by_hand(cls, values: Any) -> Any:
+        if not (isinstance(values, dict) and isinstance(sizes := values.get("tasks"), list)):
+            return values
+        if len(sizes) < 2 or not all(type(size) is int and size > 0 for size in sizes):
+            raise ValueError(
+                "a list in `tasks` gives each task's number of classes, such as [41, 12, 12, 12]"
+            )
+        return values | {"tasks": len(sizes), "sizes": sizes}
 
     @model_validator(mode="before")
     @classmethod
@@ -201,7 +214,20 @@ class SplitSpec(TaskSpec):
     def _lists_every_task(self) -> Self:
         if self.first_order and len(self.first_order) != self.tasks:
             raise ValueError(f"`classes` lists {len(self.first_order)} tasks, but `tasks` is {self.tasks}")
+        if self.sizes and self.given_sizes != list(self.sizes):
+            raise ValueError(
+                f"`classes` lists tasks of {self.given_sizes} classes, but `tasks` is {list(self.sizes)}"
+            )
         return self
+
+    @property
+    def given_sizes(self) -> list[int]:
+        """The classes in each task, or nothing for an even split."""
+        return [len(group) for group in self.first_order] or list(self.sizes)
+
+    @property
+    def has_large_first_task(self) -> bool:
+        return bool(sizes := self.given_sizes) and sizes[0] > max(sizes[1:])
 
     @property
     def subject(self) -> str:

@@ -103,6 +103,10 @@ def describe_class(
         sparse_replay=method.sparse_replay,
         adapts_encoder=issubclass(method, MetaStrategy) and adapts_more_than_the_head(method),
         needs_fine_tuning=method.needs_fine_tuning,
+        # Telling it the task, or serving a task again, takes boundaries too.
+        needs_boundaries=method.needs_boundaries
+        or method.uses_task_identity
+        or getattr(method, "epochs", 1) > 1,
         uses_task_identity=method.uses_task_identity,
         order_free=method.order_free,
         trains_encoder=method.trains_encoder,

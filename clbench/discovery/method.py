@@ -20,6 +20,7 @@ class Method(MethodFacts):
     summary: str
     sparse_replay: bool
     needs_fine_tuning: bool
+    needs_boundaries: bool
     resumable: bool
     uses_lr: bool
     # Each setting's type, as JSON Schema.

@@ -1,13 +1,14 @@
 """What the sweep hands a worker, and what it gets back."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from clbench.data.streams import Stream
 from clbench.discovery.inputs import changed_inputs
 from clbench.discovery.method import Method
-from clbench.models.inputs import ClassGroups, TaskInputs
+from clbench.models.inputs import SplitInputs
 from clbench.records.record import RunSpec, read_record
 from clbench.records.settings import Settings
 from clbench.records.store import RunFiles
@@ -20,15 +21,15 @@ if TYPE_CHECKING:
 class RunJob:
     spec: RunSpec
     method: Method
-    tasks: tuple[TaskInputs, ...]
+    inputs: tuple[SplitInputs, ...]
+    stream: Stream
+    # Order 1's, on which a method that is trained once for all orders is trained.
+    first_stream: Stream
     encoder_folder: Path
     pooling: str
     files: RunFiles
     device: str = "cpu"
     tensorboard: bool = False
-    # Of a class split: the tasks of this order, and of order 1.
-    groups: ClassGroups | None = None
-    first_groups: ClassGroups | None = None
     # Its share of its GPU's free memory.
     gpu_bytes: int | None = None
     feature_flops: float = 0.0
@@ -62,11 +63,10 @@ class RunJob:
             options=run.config.options,
             classes=self.spec.data.classes,
             seed=run.seed,
-            order=self.order,
+            stream=self.trained_stream,
             device=self.device,
             encoder_folder=self.encoder_folder,
             pooling=self.pooling,
-            is_split=self.groups is not None,
             is_trained_once=self.is_trained_once,
             feature_flops=self.feature_flops,
             limits=limits,
@@ -75,18 +75,20 @@ class RunJob:
     @property
     def is_trained_once(self) -> bool:
         """Whether every order gets the same stream and the same scores, so that one run serves them all."""
-        method = self.spec.method
-        ignores_order = not method.continual or (method.order_free and not self.settings.each_order)
-        return ignores_order and not method.uses_task_identity
+        method, stream = self.spec.method, self.stream
+        is_order_free = method.order_free and not (
+            self.settings.each_order or stream.is_scored_throughout or stream.blur
+        )
+        return (is_order_free or not method.continual) and not (
+            method.uses_task_identity or stream.differs_by_order
+        )
 
     @property
-    def training_groups(self) -> ClassGroups | None:
-        return self.first_groups if self.is_trained_once else self.groups
-
-    @property
-    def order(self) -> list[str]:
-        tasks = self.spec.identity.tasks
-        return sorted(tasks) if self.is_trained_once or not self.spec.method.continual else tasks
+    def trained_stream(self) -> Stream:
+        examples = (self.first_stream if self.is_trained_once else self.stream).examples
+        ignores_order = self.is_trained_once or not self.spec.method.continual
+        order = tuple(sorted(self.stream.order)) if ignores_order else self.stream.order
+        return replace(self.stream, examples=examples, order=order)
 
 
 def by_training(jobs: list[RunJob]) -> list[list[RunJob]]:

@@ -45,11 +45,10 @@ class _Checks:
         return trace
 
     def learns(self) -> tuple[bool, str]:
-        data, seen = load_data(self._job.tasks, self._job.training_groups), []
+        data, seen = load_data(self._job.inputs, self._job.trained_stream.examples), []
         # One is enough: a task may be too hard for so few examples.
         for test in sorted(data.test, key=lambda task: len(task.y.unique())):
-            identity = self._job.spec.identity.model_copy(update={"tasks": [test.name]})
-            alone = replace(self._job, spec=self._job.spec.model_copy(update={"identity": identity}))
+            alone = replace(self._job, stream=replace(self._job.stream, order=(test.name,), eval_every=None))
             accuracy = self._call(whole_run, job=alone).outcome.accuracy[test.name]
             guess = 100 * int(test.y.bincount().max()) / len(test)
             needed = guess + _GAIN * (100 - guess)

@@ -26,7 +26,7 @@ def preload_run(job: RunJob) -> None:
     from clbench.training.data import load_data
 
     preload_libraries()
-    data = load_data(job.tasks, job.training_groups)
+    data = load_data(job.inputs, job.trained_stream.examples)
     is_new = "index" not in vars(data)
     data.index, data.text_bytes  # noqa: B018
     describe_environment("cpu")

@@ -3,31 +3,31 @@
 from pathlib import Path
 
 from clbench.data.corpus import TaskTexts, Texts
+from clbench.data.streams import Stream, Streams
 from clbench.execution import calls
 from clbench.execution.jobs import RunJob
 from clbench.execution.pool import Pool, child_for
 from clbench.execution.tokenizer import Tokenizer
 from clbench.models.inputs import (
     BLOCK_ROWS,
-    ClassGroups,
     InputFormat,
     SplitInputs,
-    TaskInputs,
     is_built,
 )
 from clbench.models.sentence_models import tokens_read
 from clbench.planning.experiment import Experiment
 from clbench.planning.grid import show
 from clbench.planning.predictions import scored_examples
-from clbench.planning.warnings import labels_by_task, odd_settings
+from clbench.planning.warnings import odd_settings
 from clbench.records.identity import Planned
 from clbench.records.record import SIZEABLE_OVERLAP, RunSpec
-from clbench.records.settings import Settings
+from clbench.records.settings import STREAM_KEYS, Settings, make_settings
 from clbench.support.console import progress, warn
 from clbench.support.errors import InputError
 from clbench.support.files import (
     cache_file,
     cached_json,
+    digest,
     read_cached,
     read_checked,
     write_checked,
@@ -49,7 +49,10 @@ def prepare_jobs(
     # Every sample is drawn first, so that a bad size is refused before any long work.
     samples = {key: experiment.corpus.sample(settings[key]) for key in groups}
     notes = [note for key in groups for note in experiment.corpus.sample_notes(settings[key])]
-    notes += [note for key, group in groups.items() for note in odd_settings(experiment, group, samples[key])]
+    streams = {}
+    for key, group in groups.items():
+        streams[key] = _streams(maker := Streams(experiment.corpus, samples[key]), group)
+        notes += odd_settings(experiment, group, streams[key], maker.labels)
     overlaps = {key: experiment.corpus.overlap(samples[key]) for key in groups}
     notes += [
         f"{share:.1%} of the {experiment.split} texts of {name} are also trained on, which inflates its score"
@@ -61,20 +64,14 @@ def prepare_jobs(
         warn(note)
     jobs = []
     for key, group in groups.items():
-        tasks = build_inputs(experiment, pool, settings[key], samples[key])
-        rows = {
-            order: {
-                name: (len(train), len(test))
-                for name, (train, test) in labels_by_task(experiment, samples[key], order).items()
-            }
-            for order in {run.order for run in group}
-        }
+        inputs = build_inputs(experiment, pool, settings[key], samples[key])
         folder = experiment.encoders.fetch(settings[key].encoder).folder
         pooling = experiment.encoders.pooling(settings[key])
         feature_flops = _feature_flops(experiment, pool, settings[key], samples[key])
         scored_examples(experiment, experiment.identity(group[0]))
         for run in group:
             method = methods[run.config.method]
+            stream = streams[key][run.config.key, run.order]
             spec = RunSpec(
                 identity=experiment.identity(run),
                 profile=experiment.profile,
@@ -82,7 +79,7 @@ def prepare_jobs(
                 method=method.facts(),
                 benchmark=experiment.facts,
                 data=experiment.data,
-                rows=rows[run.order],
+                rows=stream.sizes,
                 tuned=experiment.grid.is_moved_by_winner(method),
                 winner=experiment.grid.winner(method),
                 overlap=overlaps[key],
@@ -91,27 +88,34 @@ def prepare_jobs(
                 RunJob(
                     spec,
                     method,
-                    tasks,
+                    inputs,
+                    stream,
+                    streams[key][run.config.key, 1],
                     folder,
                     pooling,
                     experiment.store.files(spec.identity),
                     tensorboard=tensorboard,
                     feature_flops=feature_flops,
-                    groups=_class_groups(experiment, run.order),
-                    first_groups=_class_groups(experiment, 1),
                 )
             )
     return jobs
 
 
-def _class_groups(experiment: Experiment, order: int) -> ClassGroups | None:
-    groups = experiment.corpus.class_groups(order)
-    return None if groups is None else tuple((name, tuple(classes)) for name, classes in groups.items())
+def _streams(streams: Streams, runs: list[Planned]) -> dict[tuple[str, int], Stream]:
+    """By the key of a run's settings and its order, and for order 1."""
+    made: dict[str, Stream] = {}
+    found = {}
+    for config, order in ((run.config, order) for run in runs for order in (run.order, 1)):
+        key = digest([order, config.settings["epochs"], *(config.settings[key] for key in STREAM_KEYS)])
+        if key not in made:
+            made[key] = streams.of(order, make_settings(config.settings))
+        found[config.key, order] = made[key]
+    return found
 
 
 def build_inputs(
     experiment: Experiment, pool: Pool, settings: Settings, sample: list[TaskTexts]
-) -> tuple[TaskInputs, ...]:
+) -> tuple[SplitInputs, ...]:
     weights, devices = experiment.encoders.fetch(settings.encoder), experiment.devices
     longest, kept = (
         experiment.encoders.traits(settings.encoder).most_tokens,
@@ -138,17 +142,9 @@ def build_inputs(
     if blocks:
         _build(pool, form, list(blocks.items()), devices[0])
 
-    def inputs(split: Texts) -> SplitInputs:
-        return SplitInputs.of(form.paths(split.as_cached), split.places, split.labels, _text_file(split))
-
     return tuple(
-        TaskInputs(
-            task.name,
-            inputs(task.train),
-            inputs(task.test) if task.test else None,
-            task.held_out,
-        )
-        for task in sample
+        SplitInputs.of(form.paths(split.as_cached), split.places, split.labels, _text_file(split))
+        for split in splits
     )
 
 

@@ -24,6 +24,7 @@ from clbench.training.data import load_data
 from clbench.training.method.strategy import Strategy
 from clbench.training.resuming import NotResumable
 from clbench.training.run import Run
+from clbench.training.scoring import predictions_of
 
 # Only torch's own allocator raises OutOfMemoryError. The CPU's, CUDA and its libraries say so in words.
 _OUT_OF_MEMORY = re.compile(r"can't allocate memory|CUDA error: out of memory|_STATUS_\w*ALLOC\w*_FAILED")
@@ -84,7 +85,7 @@ def start_run(
 ) -> Run:
     set_up_process(job)
     loggers = [_tensorboard(job.files.tensorboard)] if job.tensorboard else []
-    data = load_data(job.tasks, job.training_groups)
+    data = load_data(job.inputs, job.trained_stream.examples)
     return kind(method or load_method(job.method), job.setup, data, checkpoint, loggers)
 
 
@@ -112,11 +113,10 @@ def _store(jobs: list[RunJob], run: Run) -> None:
 
 
 def result_of(job: RunJob, run: Run) -> tuple[Record, Predictions]:
-    groups = job.groups if job.is_trained_once else None
-    outcome = run.outcome(groups)
+    outcome = run.outcome(job.stream if job.is_trained_once else None)
     outcome.peak_memory_mb = peak_memory_mb()
     record = Record.of(job.spec, outcome, describe_environment(job.device))
-    return record, run.predictions(job.spec.identity.tasks, groups)
+    return record, predictions_of(run.scored, job.stream)
 
 
 def _failure(jobs: list[RunJob], error: BaseException) -> RunStatus:

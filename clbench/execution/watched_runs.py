@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from clbench.training.ordering import joined
 from clbench.training.resuming import NotResumable
 from clbench.training.run import Run
 from clbench.training.state import outside_the_model, weight_name
+from clbench.training.throughout import Throughout
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,11 @@ class _WatchedRun(Run):
 class _ScoredOnlyAtTheEnd(_WatchedRun):
     def score(self, sample: int | None = None) -> list[Task]:
         return [] if sample else super().score()
+
+    def scores_throughout(self) -> Throughout:
+        stream = replace(self.setup.stream, eval_every=None, online_delay=None)
+        self.setup = replace(self.setup, stream=stream)
+        return super().scores_throughout()
 
 
 class _Reversed(_WatchedRun):

@@ -61,19 +61,6 @@ class SplitInputs:
         )
 
 
-@dataclass(frozen=True)
-class TaskInputs:
-    name: str
-    train: SplitInputs
-    # Under validation there are no test rows, and the last `held_out` training rows stand in for them.
-    test: SplitInputs | None
-    held_out: int
-
-
-# Of a class split in one order: each task's name and classes.
-ClassGroups = tuple[tuple[str, tuple[int, ...]], ...]
-
-
 def _in_blocks(texts: list[str]) -> list[list[str]]:
     return [texts[start : start + BLOCK_ROWS] for start in range(0, len(texts), BLOCK_ROWS)]
 

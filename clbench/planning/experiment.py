@@ -14,6 +14,7 @@ from clbench.models.pooling import Examiner
 from clbench.models.weights import public_name
 from clbench.planning.devices import choose_devices
 from clbench.planning.encoders import Encoders
+from clbench.planning.fitness import fitting
 from clbench.planning.grid import Grid
 from clbench.planning.metrics import Metric, find_metric
 from clbench.planning.request import (
@@ -27,7 +28,7 @@ from clbench.planning.request import (
 from clbench.planning.winners import tuning_of, with_all_runs, with_winners
 from clbench.records.identity import Identity, Planned, ScoredSplit
 from clbench.records.record import BenchmarkFacts, DataFacts, MethodFacts, Record
-from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, PROFILES, make_settings
+from clbench.records.settings import ENGINE_VERSION, FULL_SIZE, PROFILES, Value, make_settings
 from clbench.records.store import Manifest, Store, is_published, results_root, with_published
 from clbench.records.tuning import Tuning
 from clbench.support.console import say, warn
@@ -77,9 +78,13 @@ class Experiment:
             overrides["encoder"] = [*self.encoders.names]
         self.defaults = make_settings(given | {"encoder": public_name(str(given["encoder"]))}).model_dump()
         self.overrides = overrides
-        choices = overrides.get("frozen", [self.defaults["frozen"]])
-        self.is_frozen = any(make_settings(self.defaults | {"frozen": value}).frozen for value in choices)
+        self.is_frozen = any(self._choices("frozen"))
         self.devices = choose_devices(self.request.device, self.is_frozen)
+
+    def _choices(self, key: str) -> list[Value]:
+        """A setting's values in this experiment: one, unless it is swept."""
+        given = self.overrides.get(key, [self.defaults[key]])
+        return [getattr(make_settings(self.defaults | {key: value}), key) for value in given]
 
     def announce(self) -> None:
         """The first line of output."""
@@ -117,14 +122,8 @@ class Experiment:
             chosen = [
                 one for one in self.catalog.select("all") if one in chosen or one.name in tuning.methods
             ]
-        unfit = [method.name for method in chosen if method.needs_fine_tuning and self.is_frozen]
         named = [name.strip() for name in (given.split(",") if isinstance(given, str) else given or ())]
-        for name in unfit:
-            if name in named:
-                raise InputError(f"{name} needs a fine-tuned encoder; use --profile small or paper")
-        if unfit:
-            say(f"Skipped, because the encoder is frozen: {', '.join(unfit)}. Use --profile small or paper.")
-        fit = [method for method in chosen if method.name not in unfit]
+        fit = fitting(chosen, named, self._choices)
         return with_winners(self.tuning, fit, named)
 
     @cached_property

@@ -52,6 +52,8 @@ RECORDED = {
         ACCURACY,
         _measure("macro_f1", "Macro-F1", "macro-F1 (%)"),
         _measure("task_aware", "Task-aware", "accuracy with the task known (%)"),
+        _measure("online", "Online", "online accuracy (%)"),
+        _measure("anytime", "Anytime", "anytime accuracy (%)"),
         Metric("incremental", "Incremental", "incremental accuracy (%)", incremental_accuracy),
         Metric("forgetting", "Forgetting", "forgetting (points)", forgetting_of, lower_is_better=True),
     )

@@ -12,8 +12,8 @@ from clbench.planning.search import Point, Scored, Searcher
 from clbench.planning.spaces import Space, fingerprint
 from clbench.records.identity import Planned
 from clbench.records.record import Record
-from clbench.records.settings import ENGINE_VERSION, SCORING_KEYS
-from clbench.records.tuning import Conditions, Search, Trial, best_trial
+from clbench.records.settings import ENGINE_VERSION, IMPLIED, SCORING_KEYS
+from clbench.records.tuning import Conditions, Search, Trial, best_trial, without_none
 from clbench.support.errors import InputError
 
 # The errors of arithmetic gone wrong. Any other is a fault, and says nothing about the settings.
@@ -84,9 +84,11 @@ class Trials:
         """Whether that one had this budget and these conditions."""
         same_trials = (search.allowed_trials or len(search.trials)) == self.budget.trials
         same_keys = search.winner.keys() == self.searched.keys()
-        return (
-            same_trials and same_keys and search.tuned_on.model_copy(update={"inputs": {}}) == self.tuned_on
+        then, now = search.tuned_on, self.tuned_on
+        same_runs = all(
+            getattr(then, key) == getattr(now, key) for key in ("orders", "seeds", "metric", "fixed")
         )
+        return same_trials and same_keys and same_runs and not changes(then, now)
 
     def _conduct(self, used: list[Record]) -> list[Trial]:
         defaults, budget = self.experiment.grid.single(self.method).values, self.budget
@@ -164,7 +166,8 @@ def conditions(experiment: Experiment, method: Method, space: Space, budget: Bud
 
 def changes(then: Conditions, now: Conditions) -> list[str]:
     """What the trials had that today's runs lack. A further --set is a variant, which its row names."""
-    before = {key: value for key, value in then.settings.items() if now.settings.get(key, value) != value}
+    settings = without_none(IMPLIED) | then.settings
+    before = {key: value for key, value in settings.items() if now.settings.get(key, value) != value}
     changed = {
         "its code": then.code != now.code,
         "its search space": then.space != now.space,

@@ -1,11 +1,11 @@
 """Warning of settings that do not suit the data, before anything is trained."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clbench.data.corpus import TaskTexts
+from clbench.data.streams import Stream
 from clbench.discovery.method import Method
 from clbench.planning.experiment import Experiment
 from clbench.records.identity import Config, Planned
@@ -14,26 +14,11 @@ from clbench.records.settings import make_settings
 Labels = NDArray[np.int64]
 
 
-def labels_by_task(
-    experiment: Experiment, sample: list[TaskTexts], order: int
-) -> dict[str, tuple[Labels, Labels]]:
-    """Each task's classes in training and in scoring, one for each example."""
-    labels = {}
-    for task in sample:
-        train, held_out = np.split(task.train.labels, [len(task.train.labels) - task.held_out])
-        labels[task.name] = train, task.test.labels if task.test else held_out
-    if (groups := experiment.corpus.class_groups(order)) is None:
-        return labels
-    ((train, test),) = labels.values()
-    return {
-        name: (train[np.isin(train, classes)], test[np.isin(test, classes)])
-        for name, classes in groups.items()
-    }
-
-
-def odd_settings(experiment: Experiment, runs: list[Planned], sample: list[TaskTexts]) -> Iterable[str]:
+def odd_settings(
+    experiment: Experiment, runs: list[Planned], streams: Mapping[tuple[str, int], Stream], labels: Labels
+) -> Iterable[str]:
+    """`streams` are by a run's key and order, and `labels` by an example's number."""
     classes = experiment.data.classes
-    labels = {order: labels_by_task(experiment, sample, order) for order in {run.order for run in runs}}
     short: dict[str, dict[str, None]] = {}
     for config, order, _ in {(run.config.key, run.order): run for run in runs}.values():
         method = experiment.catalog.methods[config.method]
@@ -44,7 +29,8 @@ def odd_settings(experiment: Experiment, runs: list[Planned], sample: list[TaskT
                 f"a class-balanced memory holds {size // classes} a class, {size - size % classes} in all"
             )
         if method.sparse_replay:
-            stream = [labels[order][name][0] for name in experiment.facts.orders[order - 1]]
+            tasks = {task.name: labels[task.train] for task in streams[config.key, order].examples}
+            stream = [tasks[name] for name in streams[config.key, order].order]
             replaying = _tasks_with_a_replay(method, config, stream)
             if 2 * replaying < len(stream):
                 problem = (

@@ -25,9 +25,10 @@ MemorySize = int | Literal["auto", "unlimited"]
 _Size = Annotated[
     Annotated[int, Field(ge=1)] | None, BeforeValidator(lambda size: None if size == "all" else size)
 ]
-_Rate = Annotated[
-    Annotated[float, Field(gt=0)] | None, BeforeValidator(lambda rate: None if rate == "none" else rate)
-]
+_NONE = BeforeValidator(lambda value: None if value == "none" else value)
+_Rate = Annotated[Annotated[float, Field(gt=0)] | None, _NONE]
+# In examples. "auto" depends on the stream.
+_Interval = Annotated[Annotated[int, Field(ge=1)] | Literal["auto"] | None, _NONE]
 
 
 Value = bool | int | float | str | None
@@ -71,6 +72,11 @@ class Settings(BaseModel):
     # None is `lr`.
     head_lr: Variant[_Rate] = None
 
+    shots: Annotated[Annotated[int, Field(ge=1)] | None, _NONE] = None
+    blur: float = Field(0.0, ge=0, lt=1)
+    eval_every: _Interval = "auto"
+    online_delay: _Interval = "auto"
+
     @model_validator(mode="after")
     def _interval_holds_a_batch(self) -> Self:
         if self.replay_interval < self.batch_size:
@@ -99,6 +105,10 @@ IMPLIED: dict[str, Value] = {
     "each_order": False,
     "head": "full",
     "head_lr": None,
+    "shots": None,
+    "blur": 0.0,
+    "eval_every": "auto",
+    "online_delay": "auto",
 }
 VARIANT_KEYS = tuple(key for key, field in Settings.model_fields.items() if _VARIANT in field.metadata)
 # What decides the inputs that a model is given.
@@ -114,7 +124,8 @@ INPUT_KEYS = (
     "validation_share",
 )
 # These change what is measured of a model, or its rounding, but not what it is trained on.
-SCORING_KEYS = ("test_size", "curve_size", "threads")
+SCORING_KEYS = ("test_size", "curve_size", "eval_every", "online_delay", "threads")
+STREAM_KEYS = ("shots", "blur", "eval_every", "online_delay")
 EPISODE_KEYS = ("inner_lr", "support_batches")
 EXPERIMENT_KEYS = tuple(key for key in Settings.model_fields if key not in VARIANT_KEYS)
 # Not a setting of a run: it is the train_size of the runs behind Table 3's brackets.

@@ -21,7 +21,7 @@ def provenance(results: Results, full: bool = False) -> Provenance:
     settings, benchmark, searches = results.grid.experiment, results.benchmark, results.searches
     state = "frozen" if settings["frozen"] else f"fine-tuned in {settings['precision']}"
     changed = {
-        key: "all" if value is None else value
+        key: "all" if value is None and key.endswith("_size") else value
         for key, value in settings.items()
         if key not in _NAMED_ELSEWHERE and value != results.grid.defaults[key]
     }
@@ -31,9 +31,10 @@ def provenance(results: Results, full: bool = False) -> Provenance:
         results.data.origin
     ]
     fingerprint = f", fingerprint {results.data.fingerprint[:8]}" if results.data.fingerprint else ""
+    stream = "".join(f", {key} {settings[key]}" for key in ("shots", "blur") if settings[key])
     details = (
         f"Profile {results.profile}: {settings['encoder']}, {state}, {settings['head']} head. "
-        f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}. "
+        f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}{stream}. "
         + equal_budget(searches)
     )
     data = f"{benchmark.name} (synthetic data)" if benchmark.synthetic else benchmark.name
@@ -103,6 +104,7 @@ def _sizes(results: Results, full: bool) -> str:
     sizes = {
         "train_size": results.full_size if full else settings["train_size"],
         "test_size": settings["test_size"],
+        "shots": settings["shots"],
     }
     # Each order of a class split has tasks of other sizes.
     tasks = [
@@ -112,7 +114,10 @@ def _sizes(results: Results, full: bool) -> str:
         for counts in run.rows.values()
     ]
     if not tasks or (full and results.full_size is None):
-        train, test = (f"{size:,}" if isinstance(size, int) else "all" for size in sizes.values())
+        train, test = (
+            f"{size:,}" if isinstance(size, int) else "all"
+            for size in (sizes["train_size"], sizes["test_size"])
+        )
     else:
         train, test = (_span(counts) for counts in zip(*tasks, strict=True))
     return f"{train} training and {test} test examples a task"

@@ -33,6 +33,8 @@ _MEASURES = (
     "machine",
     "bytes_outside_memory",
     "macro_f1",
+    "anytime",
+    "online",
 )
 _AFTER_TASK = "after_task_"
 

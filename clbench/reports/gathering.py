@@ -17,6 +17,7 @@ from clbench.planning.predictions import measured
 from clbench.planning.request import Numbers, Overrides, Request, parse_seeds
 from clbench.records.identity import Planned
 from clbench.records.record import Record
+from clbench.records.settings import Value
 from clbench.records.store import Store, is_published
 from clbench.records.tuning import Tuning
 from clbench.reports.paper.protocol import ablations
@@ -233,8 +234,12 @@ def explain_gaps(experiment: Experiment, results: Results, planned: list[Planned
     ours = results.grid.experiment
     settings = [record.identity.config.settings for record in results.records]
     others = {
-        " ".join(f"--set {key}={values[key] or 'all'}" for key in ours if values.get(key) != ours[key])
+        " ".join(f"--set {key}={_as_typed(key, values[key])}" for key in ours if values.get(key) != ours[key])
         for values in settings
     }
     if others := others - {"", f"--set train_size={results.full_size}"}:
         say(f"The folder also holds runs for: {'; '.join(sorted(others))}")
+
+
+def _as_typed(key: str, value: Value) -> Value:
+    return value if value is not None else "all" if key.endswith("_size") else "none"

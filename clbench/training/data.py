@@ -9,12 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from clbench.models.inputs import ClassGroups, SplitInputs, TaskInputs, load_blocks
+from clbench.data.streams import TaskExamples
+from clbench.models.inputs import SplitInputs, load_blocks
 from clbench.models.tokens import on_host
 from clbench.support.files import read_checked
-from clbench.training.method.rows import numbered, numbers_of
+from clbench.training.method.rows import Numbers, numbered, numbers_of
 from clbench.training.method.stream import Task
-from clbench.training.ordering import grouped
 
 
 def row_keys(rows: Tensor) -> list[int]:
@@ -80,27 +80,18 @@ class Data:
 
 
 @lru_cache(maxsize=1)
-def load_data(tasks: tuple[TaskInputs, ...], groups: ClassGroups | None = None) -> Data:
-    """With `groups`, the one task is split by class."""
-    train, test, files = [], [], []
-    count = 0
+def load_data(inputs: tuple[SplitInputs, ...], examples: tuple[TaskExamples, ...]) -> Data:
+    """Joined, the inputs hold each example at its number."""
+    x = np.concatenate(
+        [load_blocks(list(part.blocks))[np.frombuffer(part.places, np.int32)] for part in inputs]
+    )
+    y = np.concatenate([np.frombuffer(part.labels, np.int32) for part in inputs]).astype(np.int64)
 
-    def load(name: str, split: SplitInputs) -> Task:
-        nonlocal count
-        labels = torch.frombuffer(bytearray(split.labels), dtype=torch.int32).long()
-        files.append(split.text_file)
-        count += len(labels)
-        rows = torch.from_numpy(load_blocks(list(split.blocks))[np.frombuffer(split.places, np.int32)])
-        return Task(name, numbered(rows, np.arange(count - len(labels), count)), labels)
+    def task(name: str, numbers: Numbers) -> Task:
+        return Task(name, numbered(torch.from_numpy(x[numbers]), numbers), torch.from_numpy(y[numbers]))
 
-    for task in tasks:
-        rows = load(task.name, task.train)
-        if task.test is None:
-            train.append(rows.take(slice(-task.held_out)))
-            test.append(rows.take(slice(-task.held_out, None)))
-        else:
-            train.append(rows)
-            test.append(load(task.name, task.test))
-    if groups:
-        train, test = grouped(train, groups), grouped(test, groups)
-    return Data(train, test, files)
+    return Data(
+        [task(one.name, one.train) for one in examples],
+        [task(one.name, one.test) for one in examples],
+        [part.text_file for part in inputs],
+    )

@@ -2,10 +2,13 @@
 
 import torch
 
-from clbench.models.inputs import ClassGroups
+from clbench.data.streams import TaskExamples
 from clbench.training.method.rows import concatenated, numbers_of
 from clbench.training.method.stream import Task
 from clbench.training.seeding import derive_seed
+
+# On a timeline, examples are regrouped only among this many, or a method would be served the future.
+_WINDOW = 250
 
 
 def joined(tasks: list[Task]) -> Task:
@@ -14,11 +17,30 @@ def joined(tasks: list[Task]) -> Task:
     return Task("all", x, torch.cat([task.y for task in tasks]))
 
 
-def grouped(tasks: list[Task], groups: ClassGroups) -> list[Task]:
-    """The examples by their classes, in the order in which they were loaded."""
-    pool = joined(tasks)
-    pool = pool.take(torch.from_numpy(numbers_of(pool.x)).argsort())
-    return [pool.take(torch.isin(pool.y, torch.tensor(classes)), name) for name, classes in groups]
+def regrouped(scored: list[Task], examples: tuple[TaskExamples, ...]) -> list[Task]:
+    """The same test examples, as the tasks of another order."""
+    pool = joined(scored)
+    numbers = torch.from_numpy(numbers_of(pool.x))
+    ordered, places = numbers.sort()
+    return [
+        pool.take(places[torch.searchsorted(ordered, torch.from_numpy(task.test))], task.name)
+        for task in examples
+    ]
+
+
+def blurred(tasks: list[Task], share: float, seed: int) -> Task:
+    """That share of each task is dealt evenly to the other tasks' periods, at random places in them."""
+    generator = torch.Generator().manual_seed(derive_seed("blur", seed))
+    times = []
+    for period, task in enumerate(tasks):
+        time = period + (torch.arange(len(task), dtype=torch.float64) + 0.5) / len(task)
+        if len(tasks) > 1:
+            moved = torch.randperm(len(task), generator=generator)[: round(share * len(task))]
+            others = (period + 1 + torch.randperm(len(tasks) - 1, generator=generator)) % len(tasks)
+            hosts = others[torch.arange(len(moved)) % len(others)]
+            time[moved] = hosts + torch.rand(len(moved), generator=generator, dtype=torch.float64)
+        times.append(time)
+    return joined(tasks).take(torch.cat(times).argsort(stable=True), "stream")
 
 
 def shuffled(task: Task, seed: int, *again: int) -> Task:
@@ -27,10 +49,13 @@ def shuffled(task: Task, seed: int, *again: int) -> Task:
     return task.take(torch.randperm(len(task), generator=generator))
 
 
-def class_balanced(task: Task, rows_per_class: int) -> tuple[Task, list[int]]:
+def class_balanced(task: Task, rows_per_class: int, has_timeline: bool = False) -> tuple[Task, list[int]]:
     """Regroups a task into batches with equal rows of each class that has any left, and their sizes."""
-    batch = torch.empty_like(task.y)
-    for label in task.y.unique():
-        rows = task.y == label
-        batch[rows] = torch.arange(int(rows.sum())) // rows_per_class
+    batch, count = torch.empty_like(task.y), 0
+    window = _WINDOW if has_timeline else len(task)
+    for labels, numbers in zip(task.y.split(window), batch.split(window), strict=True):
+        for label in labels.unique():
+            rows = labels == label
+            numbers[rows] = count + torch.arange(int(rows.sum())) // rows_per_class
+        count = int(numbers.max()) + 1
     return task.take(batch.argsort(stable=True)), batch.bincount().tolist()

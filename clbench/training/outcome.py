@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Any
 
 import torch
 
+from clbench.data.streams import Stream
 from clbench.records.predictions import NO_ANSWER
 from clbench.records.record import Outcome
 from clbench.training.method.strategy import Strategy
@@ -30,6 +32,11 @@ class Progress:
     train_flops: float = 0
     test_flops: float = 0
     seconds: float = 0.0
+    # How many of the stream's examples were predicted before they were learned from, and how many rightly.
+    predicted: int = 0
+    predicted_right: int = 0
+    online_flops: float = 0
+    anytime: list[float] = field(default_factory=list)
 
 
 def accuracies(scored: list[Task], sample: int | None = None) -> dict[str, float]:
@@ -44,24 +51,32 @@ def classes_by_task(train: list[Task], test: list[Task]) -> dict[str, list[int]]
 def outcome_of(
     progress: Progress, strategy: Strategy, setup: Setup, scored: list[Task], classes: dict[str, list[int]]
 ) -> Outcome:
-    def average(rights: list[torch.Tensor]) -> float:
-        return _percent(torch.cat(rights)) if setup.is_split else fmean(map(_percent, rights))
-
-    tally = strategy.tally
-    measures = {
+    tally, stream = strategy.tally, setup.stream
+    measures: dict[str, Any] = {
         "macro_f1": macro_f1(torch.cat([task.y for task in scored]), torch.cat(list(map(answers, scored)))),
         # The accuracy when only the classes of an example's own task compete.
-        "task_aware": average([are_right(task, classes[task.name]) for task in scored]),
+        "task_aware": average([are_right(task, classes[task.name]) for task in scored], stream),
         "state_bytes": progress.state_bytes,
         "bytes_outside_memory": progress.other_bytes,
         "train_flops": round(progress.train_flops),
-        "test_flops": round(progress.test_flops),
+        "test_flops": round(progress.test_flops + progress.online_flops),
     }
+    if progress.predicted:
+        measures |= {
+            "online": 100 * progress.predicted_right / progress.predicted,
+            "online_delay": stream.online_delay,
+        }
+    if curve := progress.anytime:
+        measures |= {
+            "anytime": fmean(curve),
+            "eval_every": stream.eval_every,
+            "anytime_curve": [round(score, 3) for score in curve],
+        }
     return Outcome.model_validate(
         {
             "accuracy": accuracies(scored),
             "curve": [*progress.curve, accuracies(scored, setup.settings.curve_size)],
-            "overall": average([are_right(task) for task in scored]) if setup.is_split else None,
+            "overall": average(list(map(are_right, scored)), stream) if stream.pools_scores else None,
             "optimizer_steps": tally.optimizer_steps,
             # Reads of a buffer that is not ours cannot be seen.
             "memory_reads": None if progress.examples_outside else tally.memory_reads,
@@ -73,6 +88,10 @@ def outcome_of(
         }
         | measures
     )
+
+
+def average(rights: list[torch.Tensor], stream: Stream) -> float:
+    return _percent(torch.cat(rights)) if stream.pools_scores else fmean(map(_percent, rights))
 
 
 def macro_f1(labels: torch.Tensor, given: torch.Tensor) -> float:

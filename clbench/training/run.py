@@ -11,9 +11,8 @@ from typing import Any
 
 import torch
 
+from clbench.data.streams import Stream
 from clbench.models.flops import flops_so_far
-from clbench.models.inputs import ClassGroups
-from clbench.records.predictions import Predictions
 from clbench.records.record import SIZEABLE_BYTES, Outcome
 from clbench.support.errors import InputError
 from clbench.training.checkpoint import Checkpoint
@@ -25,15 +24,16 @@ from clbench.training.method.rows import UNKNOWN
 from clbench.training.method.strategy import Strategy, train_task, trainable_weights
 from clbench.training.method.stream import Batches, Experience, Task
 from clbench.training.optimizers import OptimizerWatch
-from clbench.training.ordering import class_balanced, grouped, joined, shuffled
+from clbench.training.ordering import blurred, class_balanced, joined, regrouped, shuffled
 from clbench.training.outcome import Progress, accuracies, classes_by_task, outcome_of
 from clbench.training.resuming import NotResumable, restore, state_of
-from clbench.training.scoring import mixed, predictions_of, scores_on, task_by_task, tell_loggers, tie_warning
+from clbench.training.scoring import Deal, mixed, scores_on, task_by_task, tell_loggers, tie_warning
 from clbench.training.seeding import derive_seed, global_state, seed_globals, set_global_state, shielded
 from clbench.training.setup import Setup, plain_model
-from clbench.training.soundness import check_finite, check_what_is_scored
+from clbench.training.soundness import boundary_warning, check_finite, check_what_is_scored
 from clbench.training.state import Unserialisable
 from clbench.training.storage import Scales
+from clbench.training.throughout import Throughout
 
 # The episodes of the paper's Figure 2.
 _UNIGRAM_EPISODES = (50, 150, 250)
@@ -71,6 +71,7 @@ class Run:
                 loggers=loggers,
             )
             self.stream = self.arranged({task.name: task for task in data.train})
+        self._throughout = self.scores_throughout()
         self._optimizers.attach(self.strategy, self.strategy._first_weights)
         self._first_bytes: dict[str, int] = {}
         with suppress(Unserialisable):
@@ -79,10 +80,27 @@ class Run:
         self._count_time_and_flops()
 
     def arranged(self, tasks: dict[str, Task]) -> list[Task]:
-        setup = self.setup
-        stream = self.strategy.arrange_stream([shuffled(tasks[name], setup.seed) for name in setup.order])
-        stream = [replace(task, x=with_numbers(task.x, self.data)) for task in stream]
-        return [joined(stream)] if setup.is_trained_once and self.strategy.continual else stream
+        setup, stream, strategy = self.setup, self.setup.stream, self.strategy
+        given = [
+            tasks[name] if stream.keeps_order else shuffled(tasks[name], setup.seed) for name in stream.order
+        ]
+        if strategy.continual and not stream.has_boundaries:
+            given = [blurred(given, stream.blur, setup.seed)]
+            strategy.tally.warn(boundary_warning(strategy))
+        served = [replace(task, x=with_numbers(task.x, self.data)) for task in strategy.arrange_stream(given)]
+        return [joined(served)] if setup.is_trained_once and strategy.continual else served
+
+    def scores_throughout(self) -> Throughout:
+        strategy, stream = self.strategy, self.setup.stream
+        # Scores along a stream of the method's own making, or with the task told, compare with no others.
+        has_own_stream = (
+            type(strategy).arrange_stream is not Strategy.arrange_stream or not strategy.continual
+        )
+        if has_own_stream or strategy.uses_task_identity:
+            stream = replace(stream, eval_every=None, online_delay=None)
+        tests = [test.take(slice(self.setup.settings.curve_size)) for test in self.data.test]
+        lengths = list(map(len, self.stream))
+        return Throughout(stream, lengths, lambda place: self._pass(place, 0)[0], tests, self._predict)
 
     def advance(self, tasks: int | None = None) -> None:
         """Goes on until that many tasks, or all, are trained and scored."""
@@ -91,30 +109,44 @@ class Run:
         with self._optimizers.watching():
             for finished, task in enumerate(self.stream[:tasks], 1):
                 if progress.tasks_trained < finished:
-                    self._train(task)
+                    self._train(finished - 1)
                     progress.tasks_trained, progress.batches = finished, 0
                     self.save_if_due()
                 if finished == len(self.stream):
                     self._refuse_an_empty_budget()
                     self.scored = self.scored or self.score()
                     self.strategy.tally.warn(tie_warning(self.scored))
+                    self._throughout.score_if_due(progress, finished - 1, len(task))
                 elif len(progress.curve) < finished and not self.setup.is_trained_once:
+                    # First, so that work which a method does once and keeps is counted with `online`.
+                    self._throughout.predict_ahead(progress, finished, 1)
+                    self._throughout.score_if_due(progress, finished, 0)
                     progress.curve.append(accuracies(self.score(sample)))
         self._count_time_and_flops()
 
-    def _train(self, task: Task) -> None:
-        strategy, setup = self.strategy, self.setup
+    def _pass(self, place: int, number: int) -> tuple[Task, int | list[int]]:
+        """A pass over the stream's task at that place: its examples, and the sizes of its batches."""
+        task, setup = self.stream[place], self.setup
+        ordered = shuffled(task, setup.seed, number) if number else task
+        if rows_per_class := getattr(self.strategy, "rows_per_class", None):
+            return class_balanced(ordered, rows_per_class, setup.stream.has_timeline and not number)
+        return ordered, setup.settings.batch_size
 
-        def arrange(number: int) -> tuple[Task, int | list[int]]:
-            ordered = shuffled(task, setup.seed, number) if number else task
-            if rows_per_class := getattr(strategy, "rows_per_class", None):
-                return class_balanced(ordered, rows_per_class)
-            return ordered, setup.settings.batch_size
+    def _train(self, place: int) -> None:
+        strategy = self.strategy
 
-        batches = Batches(arrange, self._ledger, strategy._arrivals, self.progress.batches)
-        train_task(
-            strategy, Experience(batches, strategy.clock.train_exp_counter, self.after_step, self._after_pass)
+        def before(start: int, end: int) -> None:
+            self._throughout.predict_ahead(self.progress, place, end)
+            self._throughout.score_if_due(self.progress, place, start)
+
+        batches = Batches(
+            partial(self._pass, place), self._ledger, strategy._arrivals, self.progress.batches, before
         )
+        has_boundaries = self.setup.stream.has_boundaries or not strategy.continual
+        position = strategy.clock.train_exp_counter
+        train_task(strategy, Experience(batches, position, self.after_step, self._after_pass, has_boundaries))
+        # A method may have left some examples unread.
+        self._throughout.predict_ahead(self.progress, place, len(self.stream[place]))
         if not strategy.clock.train_exp_iterations and isinstance(strategy, MetaStrategy):
             strategy.tally.warn(
                 "a task got no update, because no episode ended in it; "
@@ -146,52 +178,49 @@ class Run:
             self.save_if_due()
 
     def score(self, sample: int | None = None) -> list[Task]:
-        """All test examples or, for the curve, the first `sample` of each task so far.
-
-        Training goes on as if they had not been scored.
-        """
-        self._count_time_and_flops()
-        strategy, setup, finished = self.strategy, self.setup, self.progress.tasks_trained
+        """All test examples or, for the curve, the first `sample` of each task so far."""
+        strategy, order, finished = self.strategy, list(self.setup.stream.order), self.progress.tasks_trained
         names = [task.name for task in self.stream]
-        later = names[finished:] if sample and names == setup.order else []
+        later = names[finished:] if sample and names == order else []
         tests = [test.take(slice(sample)) for test in self.data.test if test.name not in later]
         if not tests:
             return []
-        places = {name: place for some in (setup.order, names) for place, name in enumerate(some)}
+        places = {name: place for some in (order, names) for place, name in enumerate(some)}
         told = [CurrentTask(one.name, places.get(one.name, 0), self._classes[one.name]) for one in tests]
         # As in the paper, a meta-learner's final score rests on as many draws from memory as there are tasks.
         draws = len(tests) if isinstance(strategy, MetaStrategy) and not sample else 1
-        deals = task_by_task(tests, told) if strategy.uses_task_identity else mixed(tests, draws, setup.seed)
-
-        def begin(number: int) -> None:
-            seed_globals(derive_seed("test", setup.seed, finished, number))
-
-        with shielded(), self._ledger.scoring():
-            scored = scores_on(
-                strategy,
-                self._ledger,
-                tests,
-                deals,
-                begin,
-                partial(self.report, f"scoring after task {finished} of {len(names)}"),
-            )
-            self.progress.test_flops = self._flops() - self._counted[1]
+        deals = (
+            task_by_task(tests, told) if strategy.uses_task_identity else mixed(tests, draws, self.setup.seed)
+        )
+        scored, self.progress.test_flops = self._predict(tests, "test", finished, deals)
+        with shielded():
             for test, scores, task in zip(tests, scored, told, strict=True):
                 tell_loggers(strategy, test, scores, task.position)
-        self._counted = self._counted[0], self._flops()
         return scored
 
-    def outcome(self, groups: ClassGroups | None = None) -> Outcome:
-        """With `groups`, the outcome in another order of a class split than the one that was trained."""
-        scored, classes = self.scored, self._classes
-        if groups:
-            present = {label for some in classes.values() for label in some}
-            scored = grouped(scored, groups)
-            classes = {name: sorted(present.intersection(some)) for name, some in groups}
-        return outcome_of(self.progress, self.strategy, self.setup, scored, classes)
+    def _predict(
+        self, tests: list[Task], purpose: str, occasion: int, deals: list[Deal] | None = None
+    ) -> tuple[list[Task], float]:
+        """With the FLOPs that it took. Training goes on as if nothing had been predicted."""
+        self._count_time_and_flops()
+        seed, finished = self.setup.seed, self.progress.tasks_trained
+        place = f"scoring after task {finished} of {len(self.stream)}" if deals else f"scoring {purpose}"
 
-    def predictions(self, order: list[str], groups: ClassGroups | None = None) -> Predictions:
-        return predictions_of(grouped(self.scored, groups) if groups else self.scored, order)
+        def begin(number: int) -> None:
+            seed_globals(derive_seed(purpose, seed, occasion, number))
+
+        with shielded(), self._ledger.scoring():
+            deals = deals or mixed(tests, 1, seed)
+            scored = scores_on(self.strategy, self._ledger, tests, deals, begin, partial(self.report, place))
+            flops = self._flops() - self._counted[1]
+        self._counted = self._counted[0], self._flops()
+        return scored, flops
+
+    def outcome(self, stream: Stream | None = None) -> Outcome:
+        """With `stream`, the outcome in that order, of a method that is trained once for all."""
+        classes = {task.name: list(task.classes) for task in stream.examples} if stream else self._classes
+        scored = regrouped(self.scored, stream.examples) if stream else self.scored
+        return outcome_of(self.progress, self.strategy, self.setup, scored, classes)
 
     # Costs.
 

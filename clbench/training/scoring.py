@@ -9,6 +9,7 @@ from avalanche.training.plugins import EvaluationPlugin
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from clbench.data.streams import Stream
 from clbench.records.predictions import NO_ANSWER, Predictions
 from clbench.support.errors import InputError
 from clbench.training.ledger import Ledger
@@ -16,11 +17,12 @@ from clbench.training.method.context import CurrentTask
 from clbench.training.method.rows import numbered, numbers_of
 from clbench.training.method.strategy import Strategy
 from clbench.training.method.stream import ScoredExperience, Task
-from clbench.training.ordering import joined
+from clbench.training.ordering import joined, regrouped
 from clbench.training.seeding import derive_seed
 
 TEST_BATCH_ROWS = 500
 _MOST_TIES = 0.1
+_OF_THE_STEP = ("plugins", "mbatch", "mb_output", "loss", "_adapted", "support_embeddings")
 
 # Places among the joined test examples, and their task if the method is told it.
 Deal = tuple[Tensor, CurrentTask | None]
@@ -80,12 +82,15 @@ def _predicted(
             yield ledger.hand_out(x[part], numbers[part])
 
     experience = ScoredExperience(batches(), task)
-    plugins = strategy.plugins
-    strategy.plugins = [one for one in plugins if not isinstance(one, EvaluationPlugin)]
+    # It may be in the middle of a task, or even of a step.
+    kept = {key: value for key, value in vars(strategy).items() if key in _OF_THE_STEP}
+    was_read = strategy.memory.was_read
+    strategy.plugins = [one for one in strategy.plugins if not isinstance(one, EvaluationPlugin)]
     try:
         strategy.eval(experience)
     finally:
-        strategy.plugins = plugins
+        strategy.__dict__.update(kept)
+        strategy.memory.was_read = was_read
     if len(experience.scores) != len(parts):
         raise InputError("not every test batch was scored; override predict(), not eval_epoch()")
     for scores, part in zip(experience.scores, parts, strict=True):
@@ -107,10 +112,11 @@ def are_right(scored: Task, classes: list[int] | None = None) -> Tensor:
     return answers(scored, classes) == scored.y
 
 
-def predictions_of(scored: list[Task], order: list[str]) -> Predictions:
+def predictions_of(scored: list[Task], stream: Stream) -> Predictions:
     """The confidence is the softmax of the scores at the answer, or 0 without one."""
+    scored = regrouped(scored, stream.examples)
     pool = joined(scored)
-    tasks = torch.cat([torch.full_like(task.y, order.index(task.name)) for task in scored])
+    tasks = torch.cat([torch.full_like(task.y, stream.order.index(task.name)) for task in scored])
     given = answers(pool)
     confidence = pool.x.softmax(1).amax(1).masked_fill(given == NO_ANSWER, 0).float()
     rows = torch.from_numpy(numbers_of(pool.x)).argsort()

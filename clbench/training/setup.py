@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from clbench.data.streams import Stream
 from clbench.models.chunks import Limits
 from clbench.models.classifier import Classifier
 from clbench.records.settings import Settings, Value
@@ -19,13 +20,10 @@ class Setup:
     options: dict[str, Value]
     classes: int
     seed: int
-    # The tasks' names.
-    order: list[str]
+    stream: Stream
     device: str
     encoder_folder: Path
     pooling: str = "auto"
-    # Whether the score is the accuracy over all test examples, not the mean over tasks.
-    is_split: bool = False
     # Whether one training serves every order. It is then scored only at its end.
     is_trained_once: bool = False
     # What the cached features of one example would cost to compute.

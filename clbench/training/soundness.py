@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from avalanche.core import BaseSGDPlugin
+
 from clbench.support.errors import InputError
+from clbench.training.method.hooks import overridden_hooks
 from clbench.training.method.meta import MetaStrategy
 from clbench.training.method.strategy import Strategy
 from clbench.training.optimizers import held_by, weights_behind
-from clbench.training.state import weight_name
+from clbench.training.state import own_plugins, weight_name
 
 
 def check_finite(strategy: Strategy) -> None:
@@ -30,3 +33,16 @@ def check_what_is_scored(strategy: Strategy) -> None:
     if not used & set(head.parameters()):
         raise InputError(problem)
     strategy.tally.warn(problem)
+
+
+def boundary_warning(strategy: Strategy) -> str | None:
+    """For a stream without boundaries, where what should follow each task follows only the last."""
+    hook = "after_training_exp"
+    plugins = [
+        one
+        for one in own_plugins(strategy)
+        if getattr(type(one), hook, None) not in (None, getattr(BaseSGDPlugin, hook))
+    ]
+    if not (plugins or hook in overridden_hooks(type(strategy))):
+        return None
+    return f"{hook} fires only once on a blurred stream; if that matters, declare `needs_boundaries = True`"

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from clbench.commands.methods import find_methods
+from clbench.data.streams import Stream
 from clbench.discovery.loading import load_method
 from clbench.models.tokens import PADDING
 from clbench.records.settings import Settings
@@ -65,7 +66,9 @@ def built_in(name):
     return load_method(catalog().methods[name])
 
 
-def make_setup(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", limits=None, **values):
+def make_setup(
+    method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", limits=None, stream=None, **values
+):
     settings = {"encoder": "toy", "frozen": encoder is None, "lr": 1e-2, "inner_lr": 0.1, "hidden_width": 12}
     # The data is shaped like the paper's, and so is the head.
     settings["head"] = "full"
@@ -80,7 +83,7 @@ def make_setup(method, encoder=None, order=tuple(LABELS), seed=0, device="cpu", 
         options=options,
         classes=9,
         seed=seed,
-        order=list(order),
+        stream=Stream(tuple(order), **(stream or {})),
         device=device,
         encoder_folder=encoder and Path(encoder),
         limits=limits,

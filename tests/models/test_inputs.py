@@ -3,8 +3,9 @@ from pathlib import Path
 import numpy as np
 import transformers
 
+from clbench.data.streams import TaskExamples
 from clbench.models import tokenizing
-from clbench.models.inputs import InputFormat, SplitInputs, TaskInputs, build_blocks, is_built
+from clbench.models.inputs import InputFormat, SplitInputs, build_blocks, is_built
 from clbench.models.weights import fetch_weights
 from clbench.records.settings import PROFILES
 from clbench.support.files import cache_file, cached_json
@@ -37,7 +38,8 @@ def test_so_is_any_other_cached_value():
 def test_more_classes_than_16_bits_hold():
     np.savez("block.npz", rows=np.zeros((2, 4), np.float32))
     split = SplitInputs.of([Path("block.npz")], np.arange(2), np.array([5, 40_000]), Path())
-    assert load_data((TaskInputs("task", split, split, 0),)).train[0].y.tolist() == [5, 40_000]
+    task = TaskExamples("task", (), np.arange(2).tobytes(), b"")
+    assert load_data((split,), (task,)).train[0].y.tolist() == [5, 40_000]
 
 
 def test_the_same_files_are_tokenised_again_when_the_library_treats_them_otherwise(toy_encoder, monkeypatch):

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from clbench.data.corpus import TaskTexts, Texts
+from clbench.data.streams import Stream, TaskExamples
 from clbench.planning.grid import Grid
 from clbench.planning.warnings import odd_settings
 from clbench.records.identity import Planned
@@ -14,16 +14,12 @@ from tests.helpers.runs import catalog
 def warnings_for(name, rows_a_task, **settings):
     method = catalog().methods[name]
     tasks = [f"task{number}" for number in range(5)]
-    texts = Texts([], np.arange(rows_a_task) % 2, np.arange(rows_a_task))
-    experiment = SimpleNamespace(
-        data=SimpleNamespace(classes=10),
-        catalog=catalog(),
-        facts=SimpleNamespace(orders=[tasks]),
-        corpus=SimpleNamespace(class_groups=lambda order: None),
-    )
+    experiment = SimpleNamespace(data=SimpleNamespace(classes=10), catalog=catalog())
     config = Grid(make_settings(PROFILES["quick"] | settings).model_dump(), {}, 10).default(method)
-    sample = [TaskTexts(task, texts, texts, 0) for task in tasks]
-    return [text.partition(" by ")[0] for text in odd_settings(experiment, [Planned(config, 1, 0)], sample)]
+    numbers = np.arange(rows_a_task)
+    stream = Stream(tuple(tasks), tuple(TaskExamples(task, (0, 1), numbers.tobytes(), b"") for task in tasks))
+    found = odd_settings(experiment, [Planned(config, 1, 0)], {(config.key, 1): stream}, numbers % 2)
+    return [text.partition(" by ")[0] for text in found]
 
 
 @pytest.mark.parametrize("method", ["replay", "oml-er"])

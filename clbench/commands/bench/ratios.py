@@ -100,7 +100,7 @@ def _workloads(
     ]
     settings = jobs[0].settings
     warn_of_emulation(experiment.devices, [settings])
-    least = -(-(settings.support_batches + 1) // len(jobs[0].order)) * settings.batch_size
+    least = -(-(settings.support_batches + 1) // len(jobs[0].stream.order)) * settings.batch_size
     if rows is not None and rows < least:
         raise InputError(f"--rows {rows} does not fill an episode; use {least} or more")
     workloads = {_METHODS[job.method.name]: Workload(job, rows, 0 if rows else None, careful) for job in jobs}

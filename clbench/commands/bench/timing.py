@@ -43,11 +43,11 @@ def time_plain(work: Workload) -> Timing:
     by_name = {task.name: shuffled(task, job.spec.identity.seed) for task in data.train}
 
     def run() -> None:
-        for name in job.order if work.train_rows != 0 else job.order[-1:]:
+        for name in job.stream.order if work.train_rows != 0 else job.stream.order[-1:]:
             if work.train_rows != 0:
                 loop.train(by_name[name])
-            rows = None if name == job.order[-1] else settings.curve_size
-            later = job.order[job.order.index(name) + 1 :]
+            rows = None if name == job.stream.order[-1] else settings.curve_size
+            later = job.stream.order[job.stream.order.index(name) + 1 :]
             scores.extend(loop.predict(test.x[:rows]) for test in data.test if test.name not in later)
 
     timing = _timed(work, run, model, scores)
@@ -91,7 +91,7 @@ def _with_lora(method: type[Strategy]) -> type[Strategy]:
 
 
 def _rows(work: Workload) -> Data:
-    data = load_data(work.job.tasks, work.job.groups)
+    data = load_data(work.job.inputs, work.job.stream.examples)
     if work.train_rows is None:
         return data
     train = [task.take(slice(work.train_rows)) for task in data.train]

@@ -23,6 +23,12 @@ def leaderboard_figures(results: Results) -> Iterator[Plan]:
     orders, _ = orders_and_seeds(results, rows)
     mean = f"Mean of {numbered('order', orders)} and all seeds."
     yield Plan("accuracy-so-far", "Accuracy on the tasks seen so far", mean, _so_far(rows))
+    yield Plan(
+        "anytime",
+        "Accuracy along the stream",
+        f"{mean} It is on the test examples of the classes so far.",
+        _anytime(rows),
+    )
     plot = _by_cost(results, [(one, one.cost(BYTES)) for one in rows], "Bytes stored")
     yield Plan("accuracy-by-bytes", f"{title} against stored bytes", f"{mean} {_FRONT} {BYTES_MEANING}", plot)
     compute = compute_in(results.records)
@@ -45,6 +51,29 @@ def _so_far(rows: list[Standing]) -> Plot | None:
         lines.append(Series(one.config.method, one.label + one.mark, range(1, len(means) + 1), means))
     figure, axes = labelled_lines(lines, xlabel="Tasks learnt", ylabel="Accuracy on those tasks (%)")
     axes.xaxis.set_major_locator(MaxNLocator(15, integer=True))
+    return Plot(figure, [cell for one in rows for cell in one.cells], left_out)
+
+
+def _anytime(rows: list[Standing]) -> Plot | None:
+    left_out = [
+        one.label for one in rows if not all("anytime_curve" in run.result.measures for run in one.runs)
+    ]
+    if not (rows := [one for one in rows if one.label not in left_out]):
+        return None
+    lines = []
+    for one in rows:
+        curves, every = (
+            [run.result.measures["anytime_curve"] for run in one.runs],
+            one.runs[0].result.measures["eval_every"],
+        )
+        # With shots, orders may differ in length.
+        means = list(map(fmean, zip(*curves, strict=False)))
+        lines.append(
+            Series(
+                one.config.method, one.label + one.mark, range(every, every * len(means) + 1, every), means
+            )
+        )
+    figure, _ = labelled_lines(lines, xlabel="Examples learnt", ylabel="Accuracy on the classes so far (%)")
     return Plot(figure, [cell for one in rows for cell in one.cells], left_out)
 
 

@@ -14,7 +14,7 @@ from clbench.reports.standings import Standing, orders_and_seeds, ranked_among, 
 from clbench.reports.statistics import ALPHA, difference_p_value, holm
 from clbench.reports.tables.statistics import interval_text
 from clbench.reports.tables.table import DASH, Block, Entry, Row, Table
-from clbench.reports.wording import counted, numbered
+from clbench.reports.wording import counted, number_list, numbered
 
 # By heading, what gives a row's text there, or None for a dash.
 Columns = dict[str, Callable[[Standing], str | None]]
@@ -59,11 +59,20 @@ def _columns(results: Results, everyone: list[Standing], ties: dict[str, str], c
         if results.grid.is_moved_by_winner(results.methods[one.config.method])
     ):
         columns["At defaults"] = partial(_at_defaults, results)
-    for other in (ACCURACY, RECORDED["incremental"], RECORDED["forgetting"]):
+    throughout = [name for name in ("online", "anytime") if _recorded(everyone, name)]
+    by_task = [] if results.grid.experiment["blur"] else ["incremental", "forgetting"]
+    for other in (ACCURACY, *(RECORDED[name] for name in throughout + by_task)):
         if other.name != metric.name:
             columns[other.title] = partial(_mean_of, other)
-    columns["Worst order"] = partial(_worst_order, metric)
+    if len(results.benchmark.orders) > 1:
+        columns["Worst order"] = partial(_worst_order, metric)
     return columns | {cost.heading: partial(_cost, cost) for cost in (BYTES, *compute.costs)}
+
+
+def _recorded(rows: list[Standing], measure: str) -> list[int]:
+    return sorted(
+        {run.result.measures[measure] for one in rows for run in one.runs if measure in run.result.measures}
+    )
 
 
 def _mean_of(metric: Metric, one: Standing) -> str | None:
@@ -103,7 +112,8 @@ def _ties(ranked: list[Standing]) -> dict[str, str]:
 
 
 def _is_scored_once(run: Record) -> bool:
-    return run.method.order_free and len(run.result.curve) < len(run.identity.tasks)
+    is_blurred = run.identity.config.settings["blur"]
+    return run.method.order_free and not is_blurred and len(run.result.curve) < len(run.identity.tasks)
 
 
 def _legend(results: Results, everyone: list[Standing], compute: Compute) -> list[str]:
@@ -113,8 +123,23 @@ def _legend(results: Results, everyone: list[Standing], compute: Compute) -> lis
         "A tie does not show that two methods are equal: with few seeds, even a large gap can be tied."
         if len(results.seeds) > 1
         else "Intervals and ties need at least two seeds.",
-        f"Incremental is the mean accuracy on the tasks seen so far. {BYTES_MEANING} {compute.meaning}",
+        (
+            ""
+            if results.grid.experiment["blur"]
+            else "Incremental is the mean accuracy on the tasks seen so far. "
+        )
+        + f"{BYTES_MEANING} {compute.meaning}",
     ]
+    if delays := _recorded(everyone, "online_delay"):
+        legend.append(
+            "Online is the accuracy on the stream's own examples, predicted before they are learned from in "
+            f"blocks of {number_list(delays)}. That work counts among the test FLOPs."
+        )
+    if intervals := _recorded(everyone, "eval_every"):
+        legend.append(
+            "Anytime is the mean test accuracy on the classes seen so far, "
+            f"taken every {number_list(intervals)} examples."
+        )
     if once := [one.label for one in everyone if one.runs and _is_scored_once(one.runs[0])]:
         legend.append(
             f"One training a seed serves all orders of each method that declares itself order-free: "

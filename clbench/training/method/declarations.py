@@ -21,6 +21,8 @@ class Declarations:
     # Whether the method reads memory on the sparse schedule.
     sparse_replay: ClassVar[bool] = False
     needs_fine_tuning: ClassVar[bool] = False
+    # Whether it must be told where tasks end.
+    needs_boundaries: ClassVar[bool] = False
     # False if it reads cached features of the profile's encoder, in every profile.
     trains_encoder: ClassVar[bool] = True
     # Whether classes that have not arrived compete in its training, also under a growing head.

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import accumulate
+from typing import Any, NoReturn
 
 import torch
 from avalanche.benchmarks import CLExperience, EagerCLStream
@@ -48,10 +49,14 @@ class Batches:
         examples: Examples,
         arrivals: Arrivals,
         start: int = 0,
+        before: Callable[[int, int], None] = lambda start, end: None,
     ) -> None:
-        """`arrange` gives a pass's examples and batch sizes. `start` batches of the pass are done."""
+        """`arrange` gives a pass's examples and batch sizes. `start` batches of the pass are done.
+
+        `before` is told the places in the first pass of any examples that are about to be handed out.
+        """
         self._arrange, self._examples, self._pass = arrange, examples, -1
-        self.arrivals = arrivals
+        self.arrivals, self.before = arrivals, before
         self.begin_pass(0, start)
 
     def begin_pass(self, number: int, start: int = 0) -> None:
@@ -60,6 +65,7 @@ class Batches:
             x, y = self.task.x, self.task.y
             columns = (x, y, torch.zeros_like(y), torch.from_numpy(self._examples.identify(x)))
             self._batches = list(zip(*(column.split(sizes) for column in columns), strict=True))
+            self._ends = list(accumulate(len(batch[1]) for batch in self._batches))
         self._start = self.position = start
         # With more than one, `position` may not be the training loop's.
         self.readers = 0
@@ -71,6 +77,8 @@ class Batches:
         start, self._start = self._start, 0
         self.readers += 1
         for position, (x, y, task_labels, numbers) in enumerate(self._batches[start:], start + 1):
+            end = self._ends[position - 1]
+            self.before(*((len(self.task),) * 2 if self._pass else (end - len(y), end)))
             self.position = position
             self.arrivals.add(y)
             yield [self._examples.hand_out(x, numbers.numpy()), y, task_labels]
@@ -79,21 +87,43 @@ class Batches:
 class _Rows(TensorDataset):
     """For a method that reads the task through a loader of its own."""
 
-    def __init__(self, task: Task, arrivals: Arrivals) -> None:
-        super().__init__(task.x, task.y)
-        self._arrivals = arrivals
+    def __init__(self, batches: Batches) -> None:
+        super().__init__(batches.task.x, batches.task.y)
+        self._batches, self._places = batches, torch.arange(len(batches.task))
 
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
-        row = super().__getitem__(index)
-        self._arrivals.add(row[1])
+        row, places = super().__getitem__(index), self._places[index]
+        self._batches.before(int(places.min()), int(places.max()) + 1)
+        self._batches.arrivals.add(row[1])
         return row
+
+
+class _NoDataset:
+    """Stands for the data set of a stream without boundaries, which would hold all of its future."""
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise InputError(
+            "it reads a task's data set, and a blurred stream has no tasks; declare `needs_boundaries = True`"
+        )
+
+    __len__ = __iter__ = __getitem__ = _refuse
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        self._refuse()
 
 
 class Experience(CLExperience):
     """One task to train on. Every task label is 0: the protocol gives no task id."""
 
     def __init__(
-        self, batches: Batches, position: int, after_step: Callable[[], None], after_pass: Callable[[], None]
+        self,
+        batches: Batches,
+        position: int,
+        after_step: Callable[[], None],
+        after_pass: Callable[[], None],
+        has_boundaries: bool = True,
     ) -> None:
         super().__init__(position, EagerCLStream("train", []))
         self.task, self.batches = batches.task, batches
@@ -105,8 +135,10 @@ class Experience(CLExperience):
             DataAttribute([0] * len(labels), "targets_task_labels", use_in_getitem=True),
         ]
         # A plugin may put another one in place of `dataset`.
-        self.served_dataset = self.dataset = TaskAwareSupervisedClassificationDataset(
-            [_Rows(self.task, batches.arrivals)], data_attributes=attributes
+        self.served_dataset = self.dataset = (
+            TaskAwareSupervisedClassificationDataset([_Rows(batches)], data_attributes=attributes)
+            if has_boundaries
+            else _NoDataset()
         )
 
 
