@@ -81,7 +81,9 @@ class _Linear(torch.autograd.Function):
         inner = _backward_to_values(gradient, weight, values, ctx.form) if of_values else None
         return (
             inner,
-            gradient.T @ (_gelu(values, ctx.form) if ctx.form else values) if of_weight else None,
+            _backward_to_weight(gradient, _gelu(values, ctx.form) if ctx.form else values)
+            if of_weight
+            else None,
             gradient.sum(0) if of_bias else None,
             gradient if of_residual else None,
             None,
@@ -99,6 +101,15 @@ def _backward_to_values(gradient: Tensor, weight: Tensor, values: Tensor, form: 
         return torch.ops.aten.gelu_backward(inner, values, approximate=form) if form else inner
     inner = _product(gradient, weight.T)
     return torch.ops.aten.gelu_backward(inner, values, approximate=form, grad_input=inner) if form else inner
+
+
+def _backward_to_weight(gradient: Tensor, values: Tensor) -> Tensor:
+    if torch.is_grad_enabled():
+        return gradient.T @ values
+    # oneDNN copies a transposed left factor, so that is the narrower one.
+    if gradient.shape[1] <= values.shape[1]:
+        return _product(gradient.T, values.T)
+    return _product(values.T, gradient.T).T
 
 
 def _product(
