@@ -17,5 +17,5 @@ def test_the_readme_leads_to_a_row_in_a_tuned_latex_table():
     )
     clbench(tune)
     latex = clbench(f"{tables} --seeds 0").stdout
-    assert "Tuned with 2 trials" in latex
+    assert "each method is tuned with 6 validation runs" in latex
     assert re.search(r"^rehearsal.* & .*\d+\.\d\d.*\\\\$", latex, re.MULTILINE)

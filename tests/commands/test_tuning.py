@@ -209,6 +209,8 @@ def test_tuned_runs_are_published_with_their_trials_and_can_be_checked():
         "manifest.json",
         "tuned.toml",
         "report-tuned.md",
+        "benchmark",
+        "code",
     }
     # Two seeds have no best three, so each table is there once.
     assert (published / "report-tuned.md").read_text().count("**Table 1.**") == 1

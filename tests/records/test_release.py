@@ -60,7 +60,7 @@ def test_a_user_who_upgrades_gets_the_tables_that_they_had():
     # New runs beside them change nothing, and are not mixed with them.
     current = clbench(f"tables 1 {TAIL} --run --methods er --seeds 0").stdout
     assert "[1/5]" in current and "Outdated" not in current
-    page = Path(clbench(f"report {TAIL} --outdated").stdout.strip())
+    page = Path(clbench(f"report {TAIL} --outdated --paper-tables").stdout.strip())
     assert page.parent.name.startswith("outdated")
     assert set(had) <= set(grids(page.with_suffix(".md").read_text()))
 

@@ -80,7 +80,7 @@ def test_until_others_arrive_a_run_is_that_of_a_smaller_head(method):
     masked = make_run(method, head="growing")
     masked.advance(1)
     plain = make_run(type("Smaller", (built_in(method),), {"build_model": smaller}), head="full")
-    plain._train(plain.stream[0])
+    plain._train(0)
     assert relative_error(head_of(masked).weight[:5], plain.strategy.model.head.weight) < 1e-4
 
 
