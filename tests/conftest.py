@@ -72,3 +72,39 @@ def toy_encoder(tmp_path_factory):
         folder
     )
     return folder
+
+
+@pytest.fixture(scope="session")
+def toy_writers(tmp_path_factory):
+    """Folders with a random T5 and a random GPT-2, whose tokens are characters."""
+    import string
+
+    import tokenizers
+    import torch
+    import transformers
+
+    characters = ["<pad>", "</s>", "<unk>", *string.ascii_letters, *string.digits, *" \n.,:?!-"]
+    common = {"vocab_size": len(characters), "eos_token_id": 1, "bos_token_id": None}
+    torch.manual_seed(0)
+    models = {
+        "t5": transformers.T5ForConditionalGeneration(
+            transformers.T5Config(
+                d_model=32, d_kv=16, d_ff=32, num_layers=1, num_heads=2, decoder_start_token_id=0, **common
+            )
+        ),
+        "gpt2": transformers.GPT2LMHeadModel(
+            transformers.GPT2Config(n_embd=32, n_layer=1, n_head=2, initializer_range=0.1, **common)
+        ),
+    }
+    folders = {name: tmp_path_factory.mktemp("writers") / f"toy-{name}" for name in models}
+    for name, model in models.items():
+        vocabulary = {character: index for index, character in enumerate(characters)}
+        rules = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], unk_token="<unk>"))
+        rules.decoder = tokenizers.decoders.Fuse()
+        if name == "t5":
+            rules.post_processor = tokenizers.processors.TemplateProcessing("$A </s>", None, [("</s>", 1)])
+        transformers.PreTrainedTokenizerFast(
+            tokenizer_object=rules, pad_token="<pad>", eos_token="</s>", unk_token="<unk>"
+        ).save_pretrained(folders[name])
+        model.save_pretrained(folders[name])
+    return folders

@@ -1,7 +1,8 @@
+from bdb import BdbQuit
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Abort, Argument, Option
 
 from clbench.cli.options import Tuned, TunedFrom, Validation, with_shared_options
 
@@ -23,6 +24,10 @@ def debug(
     from clbench.commands.train import train_one
 
     request = replace(request, validation=validation, tuned=tuned_from or tuned)
-    for key, value in train_one(request, name, order, seed).scores.items():
+    try:
+        scores = train_one(request, name, order, seed).scores
+    except BdbQuit:
+        raise Abort from None
+    for key, value in scores.items():
         if value is not None:
             print(f"{key}: {value:.2f}" if isinstance(value, float) else f"{key}: {value:,}")

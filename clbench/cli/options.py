@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from clbench.planning.request import Request
 
 Profile = Annotated[
-    str | None, Option(metavar="NAME", help="quick (the default, or CLBENCH_PROFILE), small or paper.")
+    str | None, Option(metavar="NAME", help="quick (the default, or CLBENCH_PROFILE), small, paper or t5.")
 ]
 Benchmark = Annotated[
     str | None,
     Option(
         metavar="NAME",
         help="maml-cl (the default), maml-cl-tenth, five-tasks, banking77, banking77-blurred, "
-        "clinc150, crisis, demo (synthetic) or FILE.toml.",
+        "clinc150, crisis, standard-cl, long-sequence, demo (synthetic) or FILE.toml.",
     ),
 ]
 Data = Annotated[

@@ -16,7 +16,6 @@ from clbench.planning.spaces import SEARCH_FILE, space_files
 from clbench.records.record import Record
 from clbench.records.store import Store
 from clbench.records.toml_files import read_toml
-from clbench.records.tuning import stored_tuning
 from clbench.reports.tables.formats import markdown_text
 from clbench.support.console import say
 from clbench.support.errors import InputError
@@ -33,11 +32,7 @@ def files_to_hand_over(experiment: Experiment, records: list[Record]) -> dict[Pa
     """By their places in the board's folder."""
     catalog, names = experiment.catalog, {record.method.name for record in records}
     methods = [method for method in catalog.methods.values() if method.name in names]
-    tuning = stored_tuning(experiment.store.folder)
-    tuned_for = (
-        {one.tuned_on.metric for name, one in tuning.methods.items() if name in names} if tuning else ()
-    )
-    sources = [metric.source for metric in catalog.metrics if metric.name in tuned_for]
+    sources = [metric.source for metric in catalog.metrics]
     sources += [method.source for method in methods if not method.is_built_in]
     read = {name for record in records for name in record.inputs if name.startswith("file:")}
     files: dict[Path, bytes] = {}
@@ -129,6 +124,8 @@ def _section(root: Path, store: Store) -> str:
     elif records[-1].data.origin == "local":
         command += ["--data", "DIR"]
         facts.append("DIR must hold the data that the runs had, which is not included.")
+    elif records[-1].data.origin == "public":
+        facts.append("The command downloads the data, unless `--data DIR` holds it.")
     if needs := _other_inputs(store, records):
         facts.append(
             f"The methods also read these, which are not included: {markdown_text(', '.join(needs))}."

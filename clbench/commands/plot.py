@@ -95,6 +95,6 @@ def _table(results: Results, sweeps: Sweeps, title: str) -> Table:
         for value in sweeps.values
         if (one := points.get(value)) and one.mean
     ]
-    what = f"{metric.axis} over {numbered('order', sweeps.orders)} and all seeds."
+    what = f"{metric.axis} over {numbered('order', sweeps.orders)} and all seeds. The bars are 95% intervals."
     header = ["Method", sweeps.setting, metric.title, "95% interval"]
     return Table("plot", title, what, header, [Block(rows)], provenance=provenance(results))

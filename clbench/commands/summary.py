@@ -45,7 +45,10 @@ def make_summary(
         with open_sweep(request, execution, trains=run) as sweep:
             results, (leaderboard,), trained = gather(sweep, replace(choice, names=["leaderboard"]))
         if leaderboard.is_empty and not (trained.submitted or trained.failures):
-            raise InputError(f"the board {board} has no such runs; add --run to train them")
+            problem = (
+                f"records no {results.metric.name}" if run else "has no such runs; add --run to train them"
+            )
+            raise InputError(f"the board {board} {problem}")
         total.failures += trained.failures
         heading = ", ".join([f"{results.benchmark.name}/{results.profile}", *board.split(":")[1:]])
         boards[board if heading in boards else heading] = results

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from clbench.data.class_splits import Assignment, assignments
 from clbench.data.cleaning import clean
 from clbench.data.copies import folded
-from clbench.data.label_spaces import Scans, head_classes
+from clbench.data.label_spaces import Scans, answer_classes, head_classes
+from clbench.data.readers.prompts import Pieces, pieces_of
 from clbench.data.readers.scan import Scan, check_is_label_column, lone_examples, scan
 from clbench.data.sampling import Rows
 from clbench.data.selection import SAMPLE_KEYS, Selection, held_out_count, select
@@ -38,11 +39,13 @@ class Texts:
     places: Rows
     # Each one's place in its file.
     rows: Rows
+    # The same texts, where a prompt has made them.
+    pieces: list[Pieces] | None = None
 
     @property
-    def as_cached(self) -> list[str]:
+    def as_cached(self) -> list[str | Pieces]:
         """In the order that they had before any were held out, so that all runs share their features."""
-        return [self.texts[index] for index in self.places.argsort()]
+        return [(self.pieces or self.texts)[index] for index in self.places.argsort()]
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,11 @@ class TaskTexts:
 
 
 class Corpus:
-    def __init__(self, benchmark: Benchmark, folder: Path, data: Path | None, validation: bool) -> None:
+    def __init__(
+        self, benchmark: Benchmark, folder: Path, data: Path | None, validation: bool, in_words: bool = False
+    ) -> None:
         """With `validation`, no test split is opened."""
-        self.benchmark = benchmark
+        self.benchmark, self._in_words = benchmark, in_words
         self._folder, self._data, self._validation = folder, data, validation
         self._selections: dict[str, list[Selection]] = {}
 
@@ -120,7 +125,8 @@ class Corpus:
     @cached_property
     def classes(self) -> dict[tuple[str, str], int]:
         """The head's output for each (label space, label)."""
-        return head_classes(self.benchmark.tasks, self.scans)
+        classes = head_classes(self.benchmark.tasks, self.scans)
+        return answer_classes(list(classes)) if self._in_words else classes
 
     @cached_property
     def class_names(self) -> list[str]:
@@ -278,9 +284,13 @@ class Corpus:
         places = np.arange(len(rows))
         if reordered is not None:
             places[reordered.argsort()] = rows.argsort()
-        read = source.texts(rows)
-        texts = [clean(read[place]) if self.benchmark.clean else read[place] for place in places]
-        return Texts(texts, self._outputs(task, source)[source.labels[rows[places]]], places, rows[places])
+        read, labels = source.texts(rows), self._outputs(task, source)[source.labels[rows[places]]]
+        pieces = [pieces_of(read[place]) if task.prompt else ("", read[place], "") for place in places]
+        if self.benchmark.clean:
+            pieces = [tuple(clean(one) if n % 2 else one for n, one in enumerate(some)) for some in pieces]
+        return Texts(
+            list(map("".join, pieces)), labels, places, rows[places], pieces if task.prompt else None
+        )
 
     def _outputs(self, task: TaskSpec, source: Scan) -> NDArray[np.int64]:
         return np.array([self.classes[task.space, label] for label in source.classes], dtype=np.int64)

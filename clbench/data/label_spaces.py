@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import string
+import unicodedata
 
 from clbench.data.readers.scan import Scan, class_order
 from clbench.data.task_spec import Split, TaskSpec
@@ -46,3 +48,26 @@ def _check_names_meet(tasks: tuple[TaskSpec, ...], scans: Scans) -> None:
                 f"others. Set class_names = true for {task.subject} to share classes by name, or false to "
                 "share them by number."
             )
+
+
+def answer_key(text: str) -> str:
+    """Answers in words match if their keys are equal: case, punctuation and spacing are left out."""
+    letters = "".join(unicodedata.normalize("NFKD", text).casefold().split())
+    return "".join(
+        one for one in letters if one not in string.punctuation and unicodedata.category(one)[0] != "P"
+    )
+
+
+def answer_classes(labels: list[tuple[str, str]]) -> dict[tuple[str, str], int]:
+    """For answers in words, each (label space, label)'s class. Words that match are one class everywhere."""
+    first: dict[tuple[str, str], str] = {}
+    for space, label in labels:
+        other = first.setdefault((space, answer_key(label)), label)
+        if other != label or not answer_key(label):
+            alike = f"the label '{other}'" if other != label else "no answer"
+            raise InputError(
+                f"answers match without their case, punctuation and spacing, so the label '{label}' of "
+                f"{space} cannot be told from {alike}; give the classes names in words"
+            )
+    classes = {key: number for number, key in enumerate(dict.fromkeys(key for _, key in first))}
+    return {(space, label): classes[answer_key(label)] for space, label in labels}

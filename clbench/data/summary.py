@@ -59,7 +59,7 @@ def describe_data(
     ]
     kind = "synthetic benchmark" if corpus.benchmark.synthetic else "benchmark"
     orders = len(corpus.benchmark.task_orders)
-    total = f"The {kind} {corpus.benchmark.name} has {len(corpus.classes)} classes and {orders} order(s)."
+    total = f"The {kind} {corpus.benchmark.name} has {len(corpus.class_names)} classes and {orders} order(s)."
     return "\n".join(
         [
             tabulate(rows, header, disable_numparse=True),

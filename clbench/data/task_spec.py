@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from clbench.data.readers.rows import Column, fold
+from clbench.data.readers.prompts import Prompt
+from clbench.data.readers.rows import Column, column_key
 from clbench.data.readers.scan import LabelRules
 from clbench.support.errors import unknown
 
@@ -75,6 +76,7 @@ class TaskSpec(Section):
     test: str | None = None
     text: Columns = ()
     label: Columns = ()
+    prompt: str | None = None
     test_share: float = Field(0.2, gt=0, lt=1)
     # One for all files, or one for each split or file name.
     encoding: str | dict[str, str] | None = None
@@ -114,10 +116,13 @@ class TaskSpec(Section):
 
     @model_validator(mode="after")
     def _can_be_read(self) -> Self:
+        if self.prompt is not None and (self.zhang or self.generator):
+            raise ValueError(f"{self.subject} can have a `prompt` only beside `train` or `dataset`")
+        read = self.text_columns + self.label
         for column in self.label:
-            if _column_key(column) in map(_column_key, self.text):
+            if column_key(column) in map(column_key, self.text_columns):
                 raise ValueError(f"{self.subject} names the column '{column}' as both text and label")
-        if self.header is False and any(isinstance(column, str) for column in self.text + self.label):
+        if self.header is False and any(isinstance(column, str) for column in read):
             raise ValueError(f"{self.subject} has no header, so `text` and `label` must be positions")
         for key, encoding in self._encodings.items():
             if key not in SPLITS and not set(key) & set(".*"):
@@ -140,6 +145,17 @@ class TaskSpec(Section):
     @property
     def subject(self) -> str:
         return f"task '{self.name}'"
+
+    @property
+    def parsed_prompt(self) -> Prompt | None:
+        try:
+            return None if self.prompt is None else Prompt.parse(self.prompt, self.text)
+        except ValueError as error:
+            raise ValueError(f"the `prompt` of {self.subject} {error}") from None
+
+    @property
+    def text_columns(self) -> tuple[Column, ...]:
+        return prompt.columns if (prompt := self.parsed_prompt) else self.text
 
     @property
     def has_test_split(self) -> bool:
@@ -236,7 +252,3 @@ class SplitSpec(TaskSpec):
     @property
     def titles(self) -> dict[str, str]:
         return {f"task{number}": f"Task {number}" for number in range(1, self.tasks + 1)}
-
-
-def _column_key(column: Column) -> Column:
-    return fold(column) if isinstance(column, str) else column

@@ -107,7 +107,11 @@ def describe_class(
         needs_boundaries=method.needs_boundaries
         or method.uses_task_identity
         or getattr(method, "epochs", 1) > 1,
-        uses_task_identity=method.uses_task_identity,
+        uses_task_identity=method.is_told_the_task("classes"),
+        uses_task_identity_in_words=method.is_told_the_task("words"),
+        needs_class_scores=method.needs_class_scores
+        or issubclass(method, MetaStrategy)
+        or not method.trains_encoder,
         order_free=method.order_free,
         trains_encoder=method.trains_encoder,
         trains_all_classes=method.trains_all_classes,

@@ -1,7 +1,7 @@
 """What is known of a method without importing it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -21,6 +21,8 @@ class Method(MethodFacts):
     sparse_replay: bool
     needs_fine_tuning: bool
     needs_boundaries: bool
+    needs_class_scores: bool
+    uses_task_identity_in_words: bool
     resumable: bool
     uses_lr: bool
     # Each setting's type, as JSON Schema.
@@ -34,6 +36,10 @@ class Method(MethodFacts):
     @property
     def is_built_in(self) -> bool:
         return is_built_in(self.source.path)
+
+    def in_words(self) -> Self:
+        """As it is where answers are words."""
+        return self.model_copy(update={"uses_task_identity": self.uses_task_identity_in_words})
 
     def facts(self) -> MethodFacts:
         return MethodFacts(**{key: getattr(self, key) for key in MethodFacts.model_fields})

@@ -8,7 +8,7 @@ from typing import Any
 from clbench.discovery.code import MethodFile
 from clbench.execution.jobs import RunJob
 from clbench.execution.pool import Call, child_for
-from clbench.models.inputs import InputFormat, build_blocks
+from clbench.models.inputs import Block, InputFormat, build_blocks
 
 
 def imported(module: str, function: str, *arguments: Any) -> Any:
@@ -39,6 +39,6 @@ def apply_metric(*arguments: Any) -> Call:
     return Call(imported, arguments, child_for(), _preloading("preload_libraries"))
 
 
-def build_inputs(form: InputFormat, blocks: list[tuple[Path, list[str]]], device: str) -> Call:
+def build_inputs(form: InputFormat, blocks: list[tuple[Path, Block]], device: str) -> Call:
     place = child_for(device if form.frozen else "cpu")
     return Call(build_blocks, (form, blocks, device), place, _preloading("preload_encoder", form))

@@ -8,7 +8,7 @@ from clbench.records.settings import Settings
 from clbench.support.console import warn
 from clbench.support.machine import emulates_bf16, memory_bytes, usable_cores
 
-_WORKER_BYTES = {"quick": 3 << 29, "small": 2 << 30, "paper": 4 << 30}
+_WORKER_BYTES = {"quick": 3 << 29, "small": 2 << 30, "paper": 4 << 30, "t5": 4 << 30}
 
 
 def examine_devices(pool: Pool, devices: list[str]) -> int | None:

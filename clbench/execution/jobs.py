@@ -33,6 +33,7 @@ class RunJob:
     # Its share of its GPU's free memory.
     gpu_bytes: int | None = None
     feature_flops: float = 0.0
+    class_names: tuple[str, ...] = ()
     # How often it has run out of memory, and got smaller chunks for that.
     shrinks: int = 0
 
@@ -70,6 +71,7 @@ class RunJob:
             is_trained_once=self.is_trained_once,
             feature_flops=self.feature_flops,
             limits=limits,
+            class_names=self.class_names,
         )
 
     @property

@@ -23,6 +23,7 @@ def preload_libraries() -> None:
 
 
 def preload_run(job: RunJob) -> None:
+    from clbench.training.answer_kinds import answer_kind
     from clbench.training.data import load_data
 
     preload_libraries()
@@ -30,10 +31,7 @@ def preload_run(job: RunJob) -> None:
     is_new = "index" not in vars(data)
     data.index, data.text_bytes  # noqa: B018
     describe_environment("cpu")
-    if not job.settings.frozen:
-        from clbench.models.encoders import load_encoder
-
-        load_encoder(job.encoder_folder, job.pooling)
+    answer_kind(job.setup).pretrained()
     if is_new:
         _keep()
 

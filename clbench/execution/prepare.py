@@ -10,6 +10,7 @@ from clbench.execution.pool import Pool, child_for
 from clbench.execution.tokenizer import Tokenizer
 from clbench.models.inputs import (
     BLOCK_ROWS,
+    Block,
     InputFormat,
     SplitInputs,
     is_built,
@@ -62,7 +63,7 @@ def prepare_jobs(
     ]
     for note in dict.fromkeys(notes):
         warn(note)
-    jobs = []
+    jobs, class_names = [], tuple(experiment.corpus.class_names)
     for key, group in groups.items():
         inputs = build_inputs(experiment, pool, settings[key], samples[key])
         folder = experiment.encoders.fetch(settings[key].encoder).folder
@@ -96,6 +97,7 @@ def prepare_jobs(
                     experiment.store.files(spec.identity),
                     tensorboard=tensorboard,
                     feature_flops=feature_flops,
+                    class_names=class_names,
                 )
             )
     return jobs
@@ -118,7 +120,7 @@ def build_inputs(
 ) -> tuple[SplitInputs, ...]:
     weights, devices = experiment.encoders.fetch(settings.encoder), experiment.devices
     longest, kept = (
-        experiment.encoders.traits(settings.encoder).most_tokens,
+        _longest_input(experiment, pool, settings),
         tokens_read(weights.folder, settings.max_tokens),
     )
     if longest and kept > longest:
@@ -148,7 +150,17 @@ def build_inputs(
     )
 
 
-def _build(pool: Pool, form: InputFormat, blocks: list[tuple[Path, list[str]]], device: str) -> None:
+def _longest_input(experiment: Experiment, pool: Pool, settings: Settings) -> int | None:
+    if not experiment.in_words:
+        return experiment.encoders.traits(settings.encoder).most_tokens
+    weights, names = experiment.encoders.fetch(settings.encoder), experiment.corpus.class_names
+    question = ("models.words.model", "longest_prompt", weights.folder, names)
+    return cached_json(
+        "prompts", [weights.fingerprint, names], lambda: [pool.ask(calls.imported, *question)]
+    )[0]
+
+
+def _build(pool: Pool, form: InputFormat, blocks: list[tuple[Path, Block]], device: str) -> None:
     # A new process takes seconds to start, so each gets a whole share.
     count = len(blocks) if child_for(device if form.frozen else "cpu") == "fork" else pool.size
     shares = [blocks[first::count] for first in range(min(count, len(blocks)))]

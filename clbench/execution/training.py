@@ -116,7 +116,7 @@ def result_of(job: RunJob, run: Run) -> tuple[Record, Predictions]:
     outcome = run.outcome(job.stream if job.is_trained_once else None)
     outcome.peak_memory_mb = peak_memory_mb()
     record = Record.of(job.spec, outcome, describe_environment(job.device))
-    return record, predictions_of(run.scored, job.stream)
+    return record, predictions_of(run.scored, job.stream, run.answers.confidence)
 
 
 def _failure(jobs: list[RunJob], error: BaseException) -> RunStatus:

@@ -19,7 +19,7 @@ class Classifier(nn.Module):
         self.encoder = encoder
         self.hidden = nn.Linear(width, hidden_width) if hidden_width else None
         self.head = head
-        self.bf16 = bf16
+        self.classes, self.bf16 = classes, bf16
 
     def encode(self, x: Tensor) -> Tensor:
         """The encoder's output."""

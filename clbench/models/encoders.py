@@ -1,6 +1,7 @@
 """Loading an encoder."""
 
 import os
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -26,23 +27,25 @@ transformers.logging.disable_progress_bar()
 _WITH_AN_ENCODER = ("t5", "mt5", "umt5")
 
 
-def load_transformer(folder: Path) -> Any:
+def _encoder_class(config: Any) -> Any:
+    if config.model_type in _WITH_AN_ENCODER:
+        return transformers.AutoModelForTextEncoding
+    if getattr(config, "is_encoder_decoder", False):
+        raise InputError(f"a {config.model_type} model is an encoder-decoder; choose BERT, T5 or their like")
+    return transformers.AutoModel
+
+
+def load_transformer(folder: Path, class_for: Callable[[Any], Any] = _encoder_class) -> Any:
     """The pretrained model with all dropout set to zero, since Avalanche calls `train()` on it."""
     try:
-        return _load_transformer(folder)
+        return _load_transformer(folder, class_for)
     except (ValueError, OSError, RuntimeError, SafetensorError) as error:
         raise InputError(f"the encoder cannot be loaded: {' '.join(str(error).split())[:300]}") from error
 
 
-def _load_transformer(folder: Path) -> Any:
+def _load_transformer(folder: Path, class_for: Callable[[Any], Any]) -> Any:
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    loader: Any = transformers.AutoModel
-    if getattr(config, "is_encoder_decoder", False) or config.model_type in _WITH_AN_ENCODER:
-        if config.model_type not in _WITH_AN_ENCODER:
-            raise InputError(
-                f"a {config.model_type} model is an encoder-decoder; choose BERT, T5 or their like"
-            )
-        loader = transformers.AutoModelForTextEncoding
+    loader = class_for(config)
     config.use_cache = False
     for name, value in config.to_dict().items():
         if ("dropout" in name or name.endswith("drop")) and isinstance(value, float):

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from clbench.data.readers.prompts import Pieces
 from clbench.models.weights import Weights
 from clbench.support.files import atomic, cache_dir, digest, read_cached
 
@@ -20,6 +21,8 @@ BLOCK_ROWS = 250
 _CHUNK_TOKENS = 1024
 # Raise this when a block's values change.
 INPUTS_VERSION = 2
+
+Block = list[str | Pieces]
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,11 @@ class InputFormat:
     device_type: str = "cpu"
     pooling: str = "mean"
 
-    def blocks(self, texts: list[str]) -> dict[Path, list[str]]:
+    def blocks(self, texts: Block) -> dict[Path, Block]:
         """The distinct blocks that hold `texts`."""
         return dict(zip(self.paths(texts), _in_blocks(texts), strict=True))
 
-    def paths(self, texts: list[str]) -> list[Path]:
+    def paths(self, texts: Block) -> list[Path]:
         kind = f"features-{self.device_type}" if self.frozen else "tokens"
         kind += f"-{self.pooling}" if self.frozen and self.pooling != "mean" else ""
         name = f"{kind}-{self.weights.fingerprint}-{self.tokenizer}-{self.max_tokens}-v{INPUTS_VERSION}"
@@ -61,7 +64,7 @@ class SplitInputs:
         )
 
 
-def _in_blocks(texts: list[str]) -> list[list[str]]:
+def _in_blocks(texts: Block) -> list[Block]:
     return [texts[start : start + BLOCK_ROWS] for start in range(0, len(texts), BLOCK_ROWS)]
 
 
@@ -79,14 +82,14 @@ def _read_block(path: Path) -> NDArray[Any]:
         return np.load(io.BytesIO(archive.read("rows.npy")), allow_pickle=False)
 
 
-def build_blocks(form: InputFormat, blocks: list[tuple[Path, list[str]]], device: str) -> None:
+def build_blocks(form: InputFormat, blocks: list[tuple[Path, Block]], device: str) -> None:
     """Runs in a worker."""
     for path, texts in blocks:
         if not path.exists():
             _build_block(form, path, texts, device)
 
 
-def _build_block(form: InputFormat, path: Path, texts: list[str], device: str) -> None:
+def _build_block(form: InputFormat, path: Path, texts: Block, device: str) -> None:
     import torch
 
     from clbench.models.chunks import Limits

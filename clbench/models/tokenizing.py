@@ -1,6 +1,6 @@
 """Turning texts into token ids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,8 @@ import numpy as np
 import transformers
 from numpy.typing import NDArray
 
+from clbench.data.readers.prompts import Pieces
+from clbench.models.cutting import cut_to_fit
 from clbench.models.sentence_models import sentence_model
 from clbench.models.tokenizer_checks import check_tokenizer
 from clbench.models.tokens import PADDING
@@ -56,9 +58,20 @@ def _enough_of(text: str, most: int, tokenizer: Any) -> str:
     return text
 
 
-def tokenize(folder: Path, texts: list[str], max_tokens: int) -> NDArray[np.int32]:
+def _prompted_ids(folder: Path, pieces: Pieces, most: int) -> list[int]:
+    model = sentence_model(folder)
+    pieces = tuple(
+        one.lower() if model.lower_cases else one for one in (model.prompt + pieces[0], *pieces[1:])
+    )
+    tokens = load_tokenizer(folder)("".join(pieces), return_offsets_mapping=True, verbose=False)
+    return cut_to_fit(tokens["input_ids"], tokens["offset_mapping"], pieces, most)
+
+
+def tokenize(folder: Path, texts: Sequence[str | Pieces], max_tokens: int) -> NDArray[np.int32]:
     rows = np.full((len(texts), max_tokens), PADDING, dtype=np.int32)
-    for row, ids in zip(rows, _token_ids(folder, texts, max_tokens), strict=True):
+    plain = _token_ids(folder, [text for text in texts if isinstance(text, str)], max_tokens)
+    for row, text in zip(rows, texts, strict=True):
+        ids = next(plain) if isinstance(text, str) else _prompted_ids(folder, text, max_tokens)
         # A tokenizer that adds no special token gives nothing for an empty text.
         ids = ids or [load_tokenizer(folder).unk_token_id or 0]
         row[: len(ids)] = ids

@@ -36,4 +36,6 @@ class Encoders:
         return traits_of(self.fetch(name), self._examine)
 
     def pooling(self, settings: Settings) -> str:
+        if settings.answers_in == "words":
+            return "auto"
         return resolve_pooling(settings, self.fetch(settings.encoder), self._examine)

@@ -56,12 +56,12 @@ class Experiment:
                 f"{self.root} holds published records, which are never a cache; choose other --results"
             )
         self.store = Store.under(self.root, self.benchmark.name, self.profile)
-        folder = benchmark_path(request.benchmark or DEFAULT_BENCHMARK).parent
-        self.corpus = Corpus(self.benchmark, folder, request.data_folder, request.validation)
         self._describe, self._examine, self.apply_metric = describe, examine, apply_metric
         # Of a user's metric, by the file of predictions.
         self.own_values: dict[Path, float] = {}
         self._read_settings()
+        folder = benchmark_path(request.benchmark or DEFAULT_BENCHMARK).parent
+        self.corpus = Corpus(self.benchmark, folder, request.data_folder, request.validation, self.in_words)
 
     def _read_settings(self) -> None:
         given = PROFILES[self.profile] | self.benchmark.settings
@@ -77,7 +77,13 @@ class Experiment:
         if "encoder" in overrides:
             overrides["encoder"] = [*self.encoders.names]
         self.defaults = make_settings(given | {"encoder": public_name(str(given["encoder"]))}).model_dump()
+        if overrides.get("answers_in", [self.defaults["answers_in"]]) != [self.defaults["answers_in"]]:
+            # Labels are other classes in words, and a results folder holds one kind of data.
+            raise InputError(
+                "answers_in goes with the profile; for words use --profile t5 --set encoder=NAME"
+            )
         self.overrides = overrides
+        self.in_words = self.defaults["answers_in"] == "words"
         self.is_frozen = any(self._choices("frozen"))
         self.devices = choose_devices(self.request.device, self.is_frozen)
 
@@ -91,7 +97,7 @@ class Experiment:
         data = " (synthetic data)" if self.benchmark.synthetic else ""
         hint = (
             "; a GPU is here, so --profile paper is in reach"
-            if self.profile != "paper" and gpu_count()
+            if self.profile in ("quick", "small") and gpu_count()
             else ""
         )
         split = ", validation split" if self.request.validation else ""
@@ -111,6 +117,8 @@ class Experiment:
             warn(problem)
         for note in catalog.replacements:
             say(note)
+        if self.in_words:
+            catalog.methods.update({name: method.in_words() for name, method in catalog.methods.items()})
         return catalog
 
     @cached_property
@@ -197,7 +205,7 @@ class Experiment:
             return DataFacts(
                 fingerprint=corpus.fingerprint,
                 origin=corpus.origin,
-                classes=len(corpus.classes),
+                classes=len(corpus.class_names),
                 available=available,
             )
         return self.manifest.data.get(self.split) or DataFacts(

@@ -16,6 +16,10 @@ def fitting(
         if refused := [name for name in unfit if name in named]:
             raise InputError(f"{refused[0]} needs a fine-tuned encoder; use --profile small or paper")
         methods = _without(methods, unfit, "the encoder is frozen", " Use --profile small or paper.")
+    if "words" in choices("answers_in") and (
+        unfit := [one.name for one in methods if one.needs_class_scores]
+    ):
+        methods = _without(methods, unfit, "they need class scores, and this model answers in words")
     if any(choices("blur")) and (unfit := [one.name for one in methods if one.needs_boundaries]):
         methods = _without(methods, unfit, "they need task boundaries, and a blurred stream has none")
     return methods

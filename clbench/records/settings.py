@@ -1,4 +1,4 @@
-"""The harness's settings and the three profiles."""
+"""The harness's settings and the profiles."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -77,6 +77,16 @@ class Settings(BaseModel):
     eval_every: _Interval = "auto"
     online_delay: _Interval = "auto"
 
+    answers_in: Literal["classes", "words"] = "classes"
+
+    @model_validator(mode="after")
+    def _words_need_no_head(self) -> Self:
+        if self.answers_in == "words" and (self.frozen or self.head != "full"):
+            raise ValueError(
+                "a model that answers in words needs frozen=false and head=full, as in profile t5"
+            )
+        return self
+
     @model_validator(mode="after")
     def _interval_holds_a_batch(self) -> Self:
         if self.replay_interval < self.batch_size:
@@ -109,6 +119,7 @@ IMPLIED: dict[str, Value] = {
     "blur": 0.0,
     "eval_every": "auto",
     "online_delay": "auto",
+    "answers_in": "classes",
 }
 VARIANT_KEYS = tuple(key for key, field in Settings.model_fields.items() if _VARIANT in field.metadata)
 # What decides the inputs that a model is given.
@@ -141,6 +152,19 @@ PROFILES: dict[str, dict[str, Any]] = {
     },
     "small": {"encoder": "google/bert_uncased_L-2_H-128_A-2", "frozen": False, "lr": 1e-4, "inner_lr": 3e-2},
     "paper": {"encoder": "albert/albert-base-v2", "frozen": False, "lr": 3e-5, "inner_lr": 3e-3},
+    # O-LoRA's recipe. Methods with adapters declare its rate of 1e-3; this one is for the whole model.
+    "t5": {
+        "encoder": "google-t5/t5-small",
+        "frozen": False,
+        "answers_in": "words",
+        "head": "full",
+        "max_tokens": 512,
+        "batch_size": 8,
+        "curve_size": 100,
+        "lr": 1e-4,
+        "inner_lr": 0.0,
+        "adam_eps": 1e-8,
+    },
 }
 
 

@@ -32,9 +32,12 @@ def provenance(results: Results, full: bool = False) -> Provenance:
     ]
     fingerprint = f", fingerprint {results.data.fingerprint[:8]}" if results.data.fingerprint else ""
     stream = "".join(f", {key} {settings[key]}" for key in ("shots", "blur") if settings[key])
+    in_words = settings["answers_in"] == "words"
+    answers = "answering in words, scored by exact match" if in_words else f"{settings['head']} head"
     details = (
-        f"Profile {results.profile}: {settings['encoder']}, {state}, {settings['head']} head. "
+        f"Profile {results.profile}: {settings['encoder']}, {state}, {answers}. "
         f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}{stream}. "
+        + _borrowed(results)
         + equal_budget(searches)
     )
     data = f"{benchmark.name} (synthetic data)" if benchmark.synthetic else benchmark.name
@@ -48,6 +51,15 @@ def provenance(results: Results, full: bool = False) -> Provenance:
         *_tuning(results),
     ]
     return Provenance(brief, details.strip(), tuple(filter(None, caveats)))
+
+
+def _borrowed(results: Results) -> str:
+    names = {
+        run.method.label: None
+        for run in results.borrowed
+        if run.identity.seed in results.seeds and results.planned(run.identity.config, run.identity.order)
+    }
+    return f"These have clbench's published runs: {', '.join(names)}. " if names else ""
 
 
 def _overlap(results: Results) -> str:

@@ -83,7 +83,7 @@ def _current_results(experiment: Experiment) -> Results:
     left_out = set() if is_narrowed else found.keys() - chosen
     unasked = left_out & {record.method.name for record in records} & set(EXTRA_METHODS)
     skipped = left_out - unasked
-    known = with_recorded(found, records)
+    known, published = with_recorded(found, records), set(map(id, experiment.published))
     if tuning := experiment.grid.tuning:
         skipped |= known.keys() - tuning.methods.keys()
     return Results(
@@ -94,6 +94,7 @@ def _current_results(experiment: Experiment) -> Results:
         full_size=experiment.full_size,
         methods={name: method for name, method in known.items() if name not in skipped},
         records=records,
+        borrowed=[record for record in records if id(record) in published],
         orders=[],
         seeds=[],
         only=chosen if is_narrowed else None,

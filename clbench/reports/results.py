@@ -80,6 +80,8 @@ class Results:
     usual_seeds: list[int] = field(default_factory=lambda: list(range(PROTOCOL_SEEDS)))
     is_published: bool = False
     is_outdated: bool = False
+    # Under --with-published, the published runs that stand in for the user's own.
+    borrowed: list[Record] = field(default_factory=list)
     # The keys of the variants that ablation tables run on order 1, and that are no rows for that alone.
     ablations: Collection[str] = ()
     # What is tabled and ranked by. A run without it counts as missing.

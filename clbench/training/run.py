@@ -15,6 +15,7 @@ from clbench.data.streams import Stream
 from clbench.models.flops import flops_so_far
 from clbench.records.record import SIZEABLE_BYTES, Outcome
 from clbench.support.errors import InputError
+from clbench.training.answer_kinds import answer_kind
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import Data
 from clbench.training.ledger import Ledger, with_numbers
@@ -27,9 +28,9 @@ from clbench.training.optimizers import OptimizerWatch
 from clbench.training.ordering import blurred, class_balanced, joined, regrouped, shuffled
 from clbench.training.outcome import Progress, accuracies, classes_by_task, outcome_of
 from clbench.training.resuming import NotResumable, restore, state_of
-from clbench.training.scoring import Deal, mixed, scores_on, task_by_task, tell_loggers, tie_warning
+from clbench.training.scoring import Deal, mixed, scores_on, task_by_task, tell_loggers
 from clbench.training.seeding import derive_seed, global_state, seed_globals, set_global_state, shielded
-from clbench.training.setup import Setup, plain_model
+from clbench.training.setup import Setup
 from clbench.training.soundness import boundary_warning, check_finite, check_what_is_scored
 from clbench.training.state import Unserialisable
 from clbench.training.storage import Scales
@@ -58,11 +59,13 @@ class Run:
         self._feature_flops = setup.feature_flops if method.uses_encoder else 0
         self._counted = time.perf_counter(), self._flops()
         self._classes = classes_by_task(data.train, data.test)
-        model = plain_model(setup, data.train[0].x.shape[1], method.hidden_layer)
+        self.answers = answer_kind(setup)
+        model = self.answers.plain_model(data.train[0].x.shape[1], method.hidden_layer)
         self._scales = Scales(model, data)
         with self._optimizers.watching():
             self.strategy = method(
                 model=model,
+                answers=self.answers,
                 settings=setup.settings,
                 options=setup.options,
                 device=torch.device(setup.device),
@@ -71,6 +74,7 @@ class Run:
                 loggers=loggers,
             )
             self.stream = self.arranged({task.name: task for task in data.train})
+        self._tells_the_task = method.is_told_the_task(setup.settings.answers_in)
         self._throughout = self.scores_throughout()
         self._optimizers.attach(self.strategy, self.strategy._first_weights)
         self._first_bytes: dict[str, int] = {}
@@ -96,7 +100,7 @@ class Run:
         has_own_stream = (
             type(strategy).arrange_stream is not Strategy.arrange_stream or not strategy.continual
         )
-        if has_own_stream or strategy.uses_task_identity:
+        if has_own_stream or self._tells_the_task:
             stream = replace(stream, eval_every=None, online_delay=None)
         tests = [test.take(slice(self.setup.settings.curve_size)) for test in self.data.test]
         lengths = list(map(len, self.stream))
@@ -115,7 +119,7 @@ class Run:
                 if finished == len(self.stream):
                     self._refuse_an_empty_budget()
                     self.scored = self.scored or self.score()
-                    self.strategy.tally.warn(tie_warning(self.scored))
+                    self.strategy.tally.warn(self.answers.warning(self.scored))
                     self._throughout.score_if_due(progress, finished - 1, len(task))
                 elif len(progress.curve) < finished and not self.setup.is_trained_once:
                     # First, so that work which a method does once and keeps is counted with `online`.
@@ -189,9 +193,7 @@ class Run:
         told = [CurrentTask(one.name, places.get(one.name, 0), self._classes[one.name]) for one in tests]
         # As in the paper, a meta-learner's final score rests on as many draws from memory as there are tasks.
         draws = len(tests) if isinstance(strategy, MetaStrategy) and not sample else 1
-        deals = (
-            task_by_task(tests, told) if strategy.uses_task_identity else mixed(tests, draws, self.setup.seed)
-        )
+        deals = task_by_task(tests, told) if self._tells_the_task else mixed(tests, draws, self.setup.seed)
         scored, self.progress.test_flops = self._predict(tests, "test", finished, deals)
         with shielded():
             for test, scores, task in zip(tests, scored, told, strict=True):

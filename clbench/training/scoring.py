@@ -21,7 +21,6 @@ from clbench.training.ordering import joined, regrouped
 from clbench.training.seeding import derive_seed
 
 TEST_BATCH_ROWS = 500
-_MOST_TIES = 0.1
 _OF_THE_STEP = ("plugins", "mbatch", "mb_output", "loss", "_adapted", "support_embeddings")
 
 # Places among the joined test examples, and their task if the method is told it.
@@ -112,23 +111,18 @@ def are_right(scored: Task, classes: list[int] | None = None) -> Tensor:
     return answers(scored, classes) == scored.y
 
 
-def predictions_of(scored: list[Task], stream: Stream) -> Predictions:
-    """The confidence is the softmax of the scores at the answer, or 0 without one."""
+def predictions_of(
+    scored: list[Task], stream: Stream, confidence_of: Callable[[Tensor], Tensor]
+) -> Predictions:
+    """The confidence is 0 without an answer."""
     scored = regrouped(scored, stream.examples)
     pool = joined(scored)
     tasks = torch.cat([torch.full_like(task.y, stream.order.index(task.name)) for task in scored])
     given = answers(pool)
-    confidence = pool.x.softmax(1).amax(1).masked_fill(given == NO_ANSWER, 0).float()
+    confidence = confidence_of(pool.x).masked_fill(given == NO_ANSWER, 0).float()
     rows = torch.from_numpy(numbers_of(pool.x)).argsort()
     task, label, predicted = (column[rows].int().numpy() for column in (tasks, pool.y, given))
     return Predictions(task, label, predicted, confidence[rows].numpy())
-
-
-def tie_warning(scored: list[Task]) -> str | None:
-    tied = sum(int(((task.x == task.x.amax(1, keepdim=True)).sum(1) > 1).sum()) for task in scored)
-    if tied <= _MOST_TIES * sum(map(len, scored)):
-        return None
-    return f"over {_MOST_TIES:.0%} of its test examples have no single best score, as if a sigmoid saturated"
 
 
 def _is_no_answer(scores: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from clbench.discovery.code import MethodFile, code_hash
 from clbench.discovery.finding import discover
 from clbench.execution.pool import Pool
 from clbench.execution.sweep import describer
-from tests.helpers.commands import BUILT_IN, EXTRAS, SMALL_DEMO, clbench, exported, write
+from tests.helpers.commands import BUILT_IN, EXTRAS, ON_FEATURES, SMALL_DEMO, clbench, exported, write
 
 MINE = """
     from clbench import Strategy
@@ -121,7 +121,7 @@ def test_built_in_methods_and_starting_points_pass_the_checks():
     clbench("methods new episodic-start --episodic")
     assert "exists already" in clbench("methods new plain-start", status=2).stderr
     done = clbench("methods test all --set features=300 --set train_size=500")
-    assert done.stdout.count("resumes exactly: the same weights") == len(BUILT_IN + EXTRAS) - 1 + 2
+    assert done.stdout.count("resumes exactly: the same weights") == len(ON_FEATURES) + 2
     assert "FAILED" not in done.stdout
 
 

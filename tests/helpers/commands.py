@@ -17,10 +17,11 @@ SMALL_DEMO = "--benchmark demo --set train_size=250 --set test_size=250"
 PAPER = ["maml", "replay", "agem", "oml-er", "oml-er-limit", "pmr", "maml-cl-all", "maml-cl-random"]
 BUILT_IN = [*PAPER, "naive", "er", "er-ace", "der++", "slda", "joint"]
 EXTRAS = ["naive-bayes", "ncm", "klda", "ranpac", "fecam", "ewc", "lwf", "er-ema", "mir", "gdumb"]
-EXTRAS += ["anml-er", "seq-star", "o-lora", "steady"]
+ADAPTERS = ["seq-lora", "inc-lora", "o-lora", "n-lora", "magmax", "lora-replay", "lora-joint"]
+EXTRAS += ["anml-er", "seq-star", *ADAPTERS, "steady"]
 # A checkout's methods/ may hold a user's files too.
 OWN_FILES = [f"methods/{name}" for name in ("__init__.py", "maml_cl.py", "steady.py", "search.toml")]
-ON_FEATURES = [name for name in BUILT_IN + EXTRAS if name != "o-lora"]
+ON_FEATURES = [name for name in BUILT_IN + EXTRAS if name not in ADAPTERS]
 FINE_TUNED = [name for name in BUILT_IN + EXTRAS if name not in ("slda", "ncm", "klda", "fecam", "steady")]
 
 

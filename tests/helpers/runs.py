@@ -22,6 +22,7 @@ from clbench.training.run import Run
 from clbench.training.setup import Setup
 
 LABELS = {"yelp": range(5), "agnews": range(5, 9), "amazon": range(5)}
+NAMES = ("a", "ab", "b c", "D", "e!", "f", "g", "h", "ia")
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ def make_setup(
         device=device,
         encoder_folder=encoder and Path(encoder),
         limits=limits,
+        class_names=NAMES,
     )
 
 

@@ -35,7 +35,7 @@ def output_and_gradient(encode, model):
     return output.detach(), torch.cat([gradient.flatten() for gradient in gradients])
 
 
-@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("profile", ["quick", "small", "paper"])
 def test_real_weights_match_hugging_face(profile):
     folder, mean_pooled = folder_of(profile), profile == "quick"
     theirs = transformers.AutoModel.from_pretrained(folder, add_pooling_layer=not mean_pooled).eval()

@@ -45,6 +45,25 @@ def test_ranks_are_taken_within_each_board_among_the_methods_that_all_have():
     ]
 
 
+def test_a_setting_of_one_column_leaves_a_method_one_row():
+    small = replace(empty_results(), only=["er", "naive"], orders=[1], seeds=[0])
+    small.grid = replace(small.grid, overrides={"memory_size": [9]})
+    scores = {"er": 20, "naive": 30}
+    boards = {"a": board(er=50, naive=30), "b": filled(lambda run: scores.get(run.config.method), small)}
+    table = summary(boards)
+    assert cells(table) == {
+        "ER": ["50.50 ± 6.35", "20.00", "1.50"],
+        "Naive": ["30.50 ± 6.35", "30.00", "1.50"],
+    }
+    assert "over 1 order and 1 to 2 seeds" in table.what
+
+
+def test_a_named_method_without_runs_keeps_its_row_and_a_lone_one_has_no_rank():
+    table = summary({"a": replace(board(er=50), only=["er", "pmr"])})
+    assert cells(table) == {"ER": ["50.50 ± 6.35", "–"], "PMR": ["–", "–"]}
+    assert "a has no runs of PMR." in table.notes
+
+
 def test_a_mistake_counts_for_its_own_task_before_the_last():
     # Tasks 0 and 2 share the classes 0 and 1, and task 1 has 2 and 3.
     rows = [(0, 0, 1), (0, 1, 1), (0, 0, 2), (1, 2, 0), (1, 3, 1), (1, 3, -1), (2, 0, 0), (2, 1, 3)]

@@ -13,14 +13,15 @@ from clbench.execution.pool import Pool
 from clbench.execution.prepare import prepare_jobs
 from clbench.execution.sweep import open_sweep
 from clbench.planning.experiment import Experiment
-from clbench.planning.request import Request
-from clbench.records.settings import Settings
+from clbench.planning.request import Request, profile_name
+from clbench.records.settings import PROFILES, Settings
 from clbench.support.console import progress
 from clbench.support.errors import InputError, unknown
 from clbench.support.files import read_json
 from clbench.support.machine import processor_name, usable_cores
 
 _METHODS = {"replay": "Replay", "oml-er": "OML-ER", "maml-cl-all": "MAML-CL"}
+_IN_WORDS = {"seq-lora": "LoRA"}
 # Models whose layers have the names that the adapter asks for.
 _WITH_LORA = ("bert", "albert", "roberta")
 _HEADER = [
@@ -39,16 +40,18 @@ class Choices:
 
 def measure_ratios(request: Request, choices: Choices) -> str:
     # The plain loops have a full head.
-    request = replace(request, methods=list(_METHODS), overrides=request.overrides | {"head": ["full"]})
+    in_words = PROFILES[profile_name(request.profile)].get("answers_in") == "words"
+    methods = list(_IN_WORDS if in_words else _METHODS)
+    request = replace(request, methods=methods, overrides=request.overrides | {"head": ["full"]})
     with open_sweep(request, trains=True) as sweep:
         return _measure(sweep.experiment, sweep.pool, choices)
 
 
 def _measure(experiment: Experiment, harness: Pool, choices: Choices) -> str:
-    is_slow = experiment.profile == "paper" and experiment.devices == ["cpu"]
+    is_slow = experiment.profile in ("paper", "t5") and experiment.devices == ["cpu"]
     repeats = choices.repeats or (1 if is_slow else 3)
     workloads = _workloads(experiment, harness, choices, 50 if is_slow else 450)
-    first = workloads["Replay"]
+    first = next(iter(workloads.values()))
     if choices.only:
         workloads = _chosen(workloads, choices.only)
     settings = first.job.settings
@@ -59,11 +62,14 @@ def _measure(experiment: Experiment, harness: Pool, choices: Choices) -> str:
         progress("Timing (rounds)", len(workloads) * repeats) as advance,
     ):
         rate = _ask(harness, "matrix_rate", first)
+        kind = "_words" if experiment.in_words else ""
         for title, work in workloads.items():
             # This also warms the server up.
-            operations, rounds = _ask(harness, "time_harness", work).flops, []
+            operations, rounds = _ask(harness, f"time_harness{kind}", work).flops, []
             for _ in range(repeats):
-                rounds.append((_ask(plain, "time_plain", work), _ask(harness, "time_harness", work)))
+                rounds.append(
+                    (_ask(plain, f"time_plain{kind}", work), _ask(harness, f"time_harness{kind}", work))
+                )
                 advance(1)
             theirs, ours = (min(side, key=lambda one: one.seconds) for side in zip(*rounds, strict=True))
             lines.append([title, *_figures(theirs, ours, operations / rate)])
@@ -100,6 +106,8 @@ def _workloads(
     ]
     settings = jobs[0].settings
     warn_of_emulation(experiment.devices, [settings])
+    if experiment.in_words:
+        return {"LoRA": Workload(jobs[0], rows, 0, True), "Evaluation": Workload(jobs[0], rows, rows, True)}
     least = -(-(settings.support_batches + 1) // len(jobs[0].stream.order)) * settings.batch_size
     if rows is not None and rows < least:
         raise InputError(f"--rows {rows} does not fill an episode; use {least} or more")

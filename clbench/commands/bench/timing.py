@@ -7,18 +7,22 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
 from clbench.commands.bench.plain import PLAIN_LOOPS, PaddedEncoder, add_lora
+from clbench.commands.bench.plain_words import PlainAdapter
 from clbench.commands.bench.workloads import Timing, Workload
 from clbench.discovery.loading import load_method
 from clbench.execution.training import set_up_process
 from clbench.models.flops import flops_so_far
+from clbench.records.predictions import NO_ANSWER
 from clbench.support.machine import peak_memory_mb, reset_peak_memory
+from clbench.training.answer_kinds import Classes
 from clbench.training.data import Data, load_data
 from clbench.training.method.strategy import Strategy
 from clbench.training.ordering import shuffled
 from clbench.training.run import Run
-from clbench.training.setup import classifier_on
+from clbench.training.scoring import answers
 
 _MATRIX_SECONDS = 2
 
@@ -34,7 +38,7 @@ def time_plain(work: Workload) -> Timing:
 
         encoder = PaddedEncoder(load_transformer(job.encoder_folder), work.careful)
         width = encoder.transformer.config.hidden_size
-    model = classifier_on(encoder, width, load_method(job.method).hidden_layer, job.setup)
+    model = Classes(job.setup).classifier_on(encoder, width, load_method(job.method).hidden_layer)
     model.bf16 &= work.careful
     if work.lora:
         add_lora(model)
@@ -64,9 +68,49 @@ def time_harness(work: Workload) -> Timing:
     def score() -> None:
         scores.extend(task.x for task in run.score())
 
-    before = flops_so_far()
-    timing = _timed(work, run.advance if work.train_rows != 0 else score, run.strategy.model, scores)
-    return replace(timing, flops=flops_so_far() - before)
+    return _timed(work, run.advance if work.train_rows != 0 else score, run.strategy.model, scores)
+
+
+def time_plain_words(work: Workload) -> Timing:
+    job, data = work.job, _rows(work)
+    set_up_process(job)
+    loop, by_name = PlainAdapter(job.setup), {task.name: task for task in data.train}
+
+    def train() -> None:
+        for name in job.stream.order:
+            loop.train(shuffled(by_name[name], job.spec.identity.seed))
+
+    timing = _timed_words(work, loop.model, train, lambda: [loop.predict(test.x) for test in data.test])
+    return replace(timing, rows=sum(map(len, data.test or data.train)))
+
+
+def time_harness_words(work: Workload) -> Timing:
+    job, data = work.job, _rows(work)
+    set_up_process(job)
+    run = Run(load_method(job.method), job.setup, data)
+    # So that training scores nothing.
+    run.data = replace(data, test=[])
+
+    def score() -> list[Tensor]:
+        run.data = data
+        return [answers(task) for task in run.score()]
+
+    return _timed_words(work, run.strategy.model, run.advance, score)
+
+
+def _timed_words(
+    work: Workload, model: nn.Module, train: Callable[[], None], score: Callable[[], list[Tensor]]
+) -> Timing:
+    adapters = nn.ParameterList(weight for weight in model.parameters() if weight.requires_grad)
+    if not work.test_rows:
+        return _timed(work, train, adapters, [])
+    # An untrained model writes on and on, which would flatter the harness for stopping it.
+    train()
+    given: list[Tensor] = []
+    timing = _timed(work, lambda: given.extend(score()), adapters, [])
+    return replace(
+        timing, result=one_hot(torch.cat(given) - NO_ANSWER, work.job.setup.classes + 1).float().numpy()
+    )
 
 
 def matrix_rate(work: Workload) -> float:
@@ -105,10 +149,11 @@ def _timed(work: Workload, run: Callable[[], None], model: nn.Module, scores: li
     reset_peak_memory()
     if device != "cpu":
         torch.cuda.reset_peak_memory_stats(device)
+    flops = flops_so_far()
     seconds = _seconds(run, device)
     peak = peak_memory_mb() if device == "cpu" else torch.cuda.max_memory_allocated(device) >> 20
     result = torch.cat(scores).cpu() if work.train_rows == 0 else _weights(model) - before
-    return Timing(seconds, peak, result.numpy())
+    return Timing(seconds, peak, result.numpy(), flops=flops_so_far() - flops)
 
 
 def _weights(model: nn.Module) -> Tensor:

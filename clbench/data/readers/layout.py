@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from clbench.data.readers.prompts import Prompt
 from clbench.data.readers.rows import Column
 
 SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "val", "valid", "dev"), "test": ("test",)}
@@ -26,6 +27,8 @@ class Layout:
     class_names: bool = True
     # Class names that a data set's card declares, by index into `columns`.
     declared: dict[int, list[str]] = field(default_factory=dict)
+    # Of the columns in `text`. Without one, they are joined as sentences.
+    prompt: Prompt | None = None
 
     @property
     def columns(self) -> tuple[Column, ...]:

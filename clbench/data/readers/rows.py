@@ -63,6 +63,10 @@ def fold(name: str, keep_case: bool = False) -> str:
     return " ".join((name if keep_case else name.casefold()).split())
 
 
+def column_key(column: Column) -> Column:
+    return fold(column) if isinstance(column, str) else column
+
+
 def label_key(label: str, keep_case: bool = False) -> str:
     """Labels with the same key are one class: `3.0` is `3`, and ` Billing` is `billing`."""
     key = fold(label, keep_case)

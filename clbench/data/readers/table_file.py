@@ -100,6 +100,7 @@ class TableFile:
     def _rows(self, notes: Notes) -> Iterator[Row]:
         columns, parts = self.layout.columns, len(self.layout.label)
         namers = {index: _ClassNames(names) for index, names in self.declared.items()}
+        make_text = self.layout.prompt.filled if self.layout.prompt else join_text
         for number, values in self._cells(notes):
             try:
                 cells = list(map(cell_text, values, columns))
@@ -110,7 +111,7 @@ class TableFile:
             except ValueError as error:
                 raise InputError(f"{self.place(number)}: {error}") from error
             labelled = all(cells[index] for index in namers if index < parts)
-            yield number, join_label(cells[:parts]) if labelled else None, join_text(cells[parts:])
+            yield number, join_label(cells[:parts]) if labelled else None, make_text(cells[parts:])
 
     def _cells(self, notes: Notes) -> Cells:
         if self._is_binary:

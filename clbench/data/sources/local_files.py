@@ -18,7 +18,7 @@ from clbench.support.files import cached_json, stamp
 
 def layout_for(task: TaskSpec, split: Split, path: Path) -> Layout:
     return Layout(
-        task.text,
+        task.text_columns,
         task.label,
         encoding=task.encoding_of(split, path),
         delimiter=task.delimiter,
@@ -26,11 +26,14 @@ def layout_for(task: TaskSpec, split: Split, path: Path) -> Layout:
         sheet=task.sheet.get(split) if isinstance(task.sheet, dict) else task.sheet,
         keys=SPLIT_NAMES[split],
         class_names=task.class_names is not False,
+        prompt=task.parsed_prompt,
     )
 
 
 def open_path(task: TaskSpec, split: Split, path: Path) -> Source:
     if path.is_dir():
+        if task.prompt:
+            raise InputError(f"{path} is a folder of classes, which has no columns for the `prompt`")
         return ClassFolders(path, partial(task.encoding_of, split))
     return TableFile(path, layout_for(task, split, path))
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 Affine = tuple[Tensor, Tensor]
 # PyTorch's `approximate`.
@@ -13,6 +14,8 @@ GeluForm = Literal["none", "tanh"]
 
 _SLOPE, _CUBIC = 1.5957691216057308, 0.044715 * 1.5957691216057308
 _CACHED_VALUES = 1 << 15
+# With fewer rows, columns or terms than this, oneDNN spends more on arranging the weights than it saves.
+_SHORTEST_SIDE = 32
 
 
 class Products:
@@ -55,6 +58,23 @@ def fastest_products(dtype: torch.dtype) -> Products:
     is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     has_onednn = is_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     return OneDnnProducts() if has_onednn and dtype == torch.float32 else Products()
+
+
+class FastestLinears(TorchFunctionMode):
+    """While it is active, any model's large linear layers take this CPU's fastest products."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is functional.linear and len(args) == 3:
+            values, weight, bias = args
+        # As GPT-2 writes a layer.
+        elif function is torch.addmm and not kwargs and args[0].shape == args[2].shape[1:]:
+            bias, values, weight = args[0], args[1], args[2].T
+        else:
+            return function(*args, **(kwargs or {}))
+        rows = values.flatten(0, -2)
+        if not rows.is_cpu or min(len(rows), *weight.shape) < _SHORTEST_SIDE:
+            return function(*args)
+        return fastest_products(rows.dtype).linear(rows, (weight, bias)).unflatten(0, values.shape[:-1])
 
 
 class _Linear(torch.autograd.Function):

@@ -16,12 +16,22 @@ def summary(boards: Mapping[str, Results]) -> Table:
     """A column for each board, under its name."""
     decimals = max(results.metric.decimals for results in boards.values())
     metric = replace(next(iter(boards.values())).metric, decimals=decimals)
-    found = {name: [one for one in standings(results) if one.runs] for name, results in boards.items()}
+    of_columns = _settings_of_columns(list(boards.values()))
+    found = {
+        name: [
+            replace(one, label=results.label(one.config.method, one.config, *of_columns))
+            for one in standings(results)
+            # A method that was named keeps its row.
+            if one.runs or results.only
+        ]
+        for name, results in boards.items()
+    }
     by_label = [{one.label: one for one in rows} for rows in found.values()]
     competing = [{one.label for one in ranked_among(boards[name], rows)} for name, rows in found.items()]
     labels = list(dict.fromkeys(label for board in by_label for label in board))
     # Among the same rivals on every board, or a board with few rows would hand out good ranks.
     rivals = [label for label in labels if all(label in some for some in competing)]
+    rivals = rivals if len(rivals) > 1 else []
 
     def entry(one: Standing | None, competes: bool) -> Entry:
         if not (one and one.mean):
@@ -49,14 +59,35 @@ def summary(boards: Mapping[str, Results]) -> Table:
     return Table(
         "summary" + next(iter(boards.values())).suffix,
         "Summary",
-        f"{metric.axis} with its 95% interval over seeds, and each method's mean rank"
+        f"{metric.axis} over {_scope(boards, found)}, and each method's mean rank"
         f"{', where lower is better in both' if metric.lower_is_better else ''}.",
         ["Method", *boards, "Mean rank"],
         [Block([rows[label] for label in group]) for group in groups if group],
         _notes(boards, found, has_unranked=bool(groups[1])),
-        ["Ranks are taken within each board, among the methods above the rule. Equal scores share a rank."],
+        ["Ranks are taken within each board, among the methods that have one. Equal scores share a rank."],
         _provenance(boards, found),
     )
+
+
+def _settings_of_columns(boards: list[Results]) -> set[str]:
+    """Those that set one column apart from another. They make no other row of a method."""
+    given = [results.grid.overrides for results in boards]
+    choices = {key: {tuple(one.get(key, ())) for one in given} for some in given for key in some}
+    return {
+        key.rpartition(".")[2]
+        for key, values in choices.items()
+        if len(values) > 1 and max(map(len, values)) == 1
+    }
+
+
+def _scope(boards: Mapping[str, Results], found: Mapping[str, list[Standing]]) -> str:
+    runs = [orders_and_seeds(results, found[name]) for name, results in boards.items()]
+    parts = []
+    for unit, counts in zip(("order", "seed"), zip(*runs, strict=True), strict=True):
+        fewest, most = min(map(len, counts)), max(map(len, counts))
+        parts.append(f"{fewest} to " * (fewest < most) + counted(most, unit))
+    has_intervals = any(len(seeds) > 1 for _, seeds in runs)
+    return " and ".join(parts) + (", with its 95% interval over seeds" if has_intervals else "")
 
 
 def _mean_ranks(scores: list[list[float]]) -> list[float]:
@@ -88,12 +119,13 @@ def _provenance(boards: Mapping[str, Results], found: Mapping[str, list[Standing
 def _notes(
     boards: Mapping[str, Results], found: Mapping[str, list[Standing]], has_unranked: bool
 ) -> list[str]:
-    notes = (
-        ["A row below the rule lacks a board or an order, or solves another problem."] if has_unranked else []
-    )
+    unranked = "A row without a rank lacks a board or an order, solves another problem, or has no rival."
+    notes = [unranked] if has_unranked else []
     if any(one.mark for rows in found.values() for one in rows):
         notes.append("A mark such as [12/30] gives the runs behind a figure, out of those asked for.")
     for name, results in boards.items():
+        if missing := [one.label for one in found[name] if not one.runs]:
+            notes.append(f"{name} has no runs of {', '.join(missing)}.")
         shown = replace(results, only=[one.config.method for one in found[name]])
         planned = [run for one in found[name] for run in results.planned(one.config, *results.orders)]
         notes += method_notes(shown) if found[name] else []

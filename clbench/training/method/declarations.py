@@ -28,6 +28,10 @@ class Declarations:
     # Whether classes that have not arrived compete in its training, also under a growing head.
     trains_all_classes: ClassVar[bool] = False
     uses_task_identity: ClassVar[bool] = False
+    # With the one above: whether it does without where answers are words, since a prompt lists its options.
+    prompt_gives_task: ClassVar[bool] = False
+    # Whether it reads the head, the embeddings or the scores, which a model that answers in words lacks.
+    needs_class_scores: ClassVar[bool] = False
     # Whether `clbench tune` searches `lr`.
     uses_lr: ClassVar[bool] = True
     # False if it reads texts alone, so that cached features cost it nothing.
@@ -36,6 +40,10 @@ class Declarations:
     # These two are claims about all of a class's code, so a subclass has to make them again.
     order_free: ClassVar[bool] = False
     resumable: ClassVar[bool] = False
+
+    @classmethod
+    def is_told_the_task(cls, answers_in: str) -> bool:
+        return cls.uses_task_identity and not (cls.prompt_gives_task and answers_in == "words")
 
 
 FLAGS = tuple(Declarations.__annotations__)

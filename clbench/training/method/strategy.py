@@ -3,21 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import torch
-from avalanche.evaluation.metrics import accuracy_metrics, loss_metrics
 from avalanche.training.plugins import EvaluationPlugin
 from avalanche.training.templates import SupervisedTemplate
 from avalanche.training.utils import trigger_plugins
 from torch import Tensor, nn
 
-from clbench.models.classifier import Classifier
 from clbench.models.tokens import on_host
 from clbench.records.settings import VARIANT_KEYS, Settings
 from clbench.support.errors import InputError, unknown
 from clbench.training.method.adam import Adam, weight_groups
-from clbench.training.method.arrivals import Arrivals, MaskedCrossEntropy
+from clbench.training.method.arrivals import Arrivals
 from clbench.training.method.declarations import KEYWORDS, Declarations, declare
 from clbench.training.method.hooks import Hooks, OwnHooks, hooks_of
 from clbench.training.method.memory import Memory
@@ -26,6 +24,13 @@ from clbench.training.method.rows import Examples, concatenated, moved
 from clbench.training.method.stream import Experience, Task, no_test_labels
 
 _STEPS_BETWEEN_LOSS_CHECKS = 25
+
+
+class AnswerKind(Protocol):
+    """What training needs to know of classes or words."""
+
+    def criterion(self, arrivals: Arrivals) -> nn.Module: ...
+    def metrics(self) -> list[Any]: ...
 
 
 @dataclass
@@ -70,7 +75,8 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
     def __init__(
         self,
         *,
-        model: Classifier,
+        model: Any,
+        answers: AnswerKind,
         settings: Settings,
         options: Mapping[str, Any],
         device: torch.device,
@@ -83,7 +89,7 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
         self.__dict__.update(declared, **options)
         self.settings, self.device = settings, device
         self._examples, self._encoder_folder = examples, encoder_folder
-        self.classes: int = model.head.out_features
+        self.classes: int = model.classes
         size = getattr(self, "memory_size", 0)
         self.memory = Memory(None if size == "unlimited" else size, self.classes, device, examples)
         built = self.build_model(model)
@@ -97,7 +103,7 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
         super().__init__(
             model=built.to(device),
             optimizer=None,
-            criterion=MaskedCrossEntropy(self._arrivals),
+            criterion=answers.criterion(self._arrivals),
             train_mb_size=settings.batch_size,
             train_epochs=settings.epochs,
             device=device,
@@ -116,10 +122,7 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
         for plugin in plugins:
             check_plugin(plugin, self, plugins)
         if all_loggers := [*self.make_loggers(), *loggers]:
-            scales = {"minibatch": True, "epoch": True, "experience": True}
-            self.evaluator = EvaluationPlugin(
-                accuracy_metrics(**scales), loss_metrics(**scales), loggers=all_loggers, collect_all=False
-            )
+            self.evaluator = EvaluationPlugin(answers.metrics(), loggers=all_loggers, collect_all=False)
             plugins.append(self.evaluator)
         # The clock comes last, as in Avalanche.
         self.plugins = [OwnHooks(type(self)), *plugins, self.clock]
