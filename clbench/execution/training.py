@@ -19,6 +19,7 @@ from clbench.records.predictions import Predictions
 from clbench.records.record import Record
 from clbench.support.console import say, warn
 from clbench.support.machine import describe_environment, peak_memory_mb, reset_peak_memory
+from clbench.training.answer_kinds import answer_kind
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.data import load_data
 from clbench.training.method.strategy import Strategy
@@ -120,8 +121,7 @@ def result_of(job: RunJob, run: Run) -> tuple[Record, Predictions]:
 
 
 def _failure(jobs: list[RunJob], error: BaseException) -> RunStatus:
-    setup = jobs[0].setup
-    if _is_out_of_memory(error) and not setup.settings.frozen and setup.limits and setup.limits.smaller():
+    if _is_out_of_memory(error) and answer_kind(jobs[0].setup).can_take_less_memory():
         warn(f"{jobs[0].spec.title} ran out of memory, and goes on in smaller chunks")
         return RunStatus("out of memory")
     for job in jobs:

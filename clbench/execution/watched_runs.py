@@ -106,12 +106,8 @@ class _WatchedRun(Run):
         return {weight: weight_name(strategy, weight) for weight in weights if weight in unmoved}
 
     def _pretrained_names(self) -> tuple[str, ...]:
-        if self.setup.settings.frozen:
-            return ()
-        from clbench.models.encoders import load_encoder
-
-        encoder = load_encoder(self.setup.encoder_folder, self.setup.pooling)
-        return tuple(name for name, _ in encoder.transformer.named_parameters())
+        encoder = self.answers.pretrained()
+        return () if encoder is None else tuple(name for name, _ in encoder.transformer.named_parameters())
 
     def _scoring_problem(self, unmoved: dict[Tensor, str]) -> str | None:
         used: set[Tensor] = set()

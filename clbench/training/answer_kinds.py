@@ -48,6 +48,10 @@ class Classes:
         seed_globals(derive_seed("training", setup.seed))
         return model.to(setup.device)
 
+    def can_take_less_memory(self) -> bool:
+        limits = self.setup.limits
+        return bool(not self.setup.settings.frozen and limits and limits.smaller())
+
     def criterion(self, arrivals: Arrivals) -> nn.Module:
         return MaskedCrossEntropy(arrivals)
 
@@ -84,6 +88,9 @@ class Words:
         model = answering_model(setup.encoder_folder, setup.class_names, setup.settings.precision == "bf16")
         seed_globals(derive_seed("training", setup.seed))
         return model.to(setup.device)
+
+    def can_take_less_memory(self) -> bool:
+        return False
 
     def criterion(self, arrivals: Arrivals) -> nn.Module:
         from clbench.models.words.model import AnswerLoss

@@ -42,6 +42,16 @@ def test_predictions_are_words_and_methods_that_need_scores_are_skipped(toy_writ
     assert 0 < answers.confidence[right].min() < 1
 
 
+def test_a_method_can_be_checked_and_timed_in_words(toy_writers):
+    options = f"--profile t5 --benchmark tickets.toml --set encoder={toy_writers['t5']}"
+    # A random model's adapters cannot learn to spell from so few examples.
+    checks = clbench(f"methods test adapter-rehearsal {options}", status=1).stdout.splitlines()
+    assert [line for line in checks if "FAIL" in line] == [line for line in checks if "learns one" in line]
+    rows = [line.split("|") for line in clbench(f"bench {options} --rows 8").stdout.splitlines()]
+    differences = {row[1].strip(): float(row[-2]) for row in rows[4:6]}
+    assert differences["LoRA"] < 1e-2 and differences["Evaluation"] == 0
+
+
 def test_what_cannot_work_is_refused_before_any_run(toy_writers):
     run = "run --benchmark tickets.toml --methods naive"
     assert "use --profile t5" in clbench(f"{run} --profile small --set answers_in=words", status=2).stderr

@@ -53,6 +53,14 @@ def test_the_encoders_gradient_is_the_cpus(precision, tolerance, toy_encoder):
     assert relative_error(*gradients) < tolerance
 
 
+@pytest.mark.parametrize("kind", ["t5", "gpt2"])
+def test_answers_in_words_are_the_cpus(kind, toy_writers):
+    values = {"data": long_texts(), "encoder": toy_writers[kind], "answers_in": "words", "batch_size": 8}
+    cpu, gpu = (trained("lora-replay", device=device, **values).outcome() for device in ("cpu", "cuda:0"))
+    assert gpu.mean_loss == pytest.approx(cpu.mean_loss, rel=1e-2)
+    assert gpu.average == pytest.approx(cpu.average, abs=10)
+
+
 def test_attention_and_its_gradient_are_the_cpus_and_never_cudnns():
     qkv, outer = torch.randn(sum(LENGTHS), 3, 12, 64), torch.randn(sum(LENGTHS), 768)
 
