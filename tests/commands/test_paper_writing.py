@@ -158,6 +158,7 @@ def test_a_second_folder_reproduces_what_was_handed_over(tmp_path_factory, monke
     command("publish --benchmark own.toml --to", theirs)
     assert "weight=7" in "".join(path.read_text() for path in theirs.glob("own/quick/report*.md"))
     assert {path.name for path in (theirs / "own/quick/code").iterdir()} == {
+        "calibration.py",
         "mine.py",
         "helper.py",
         "search.toml",

@@ -213,7 +213,7 @@ def test_tuned_runs_are_published_with_their_trials_and_can_be_checked():
         "code",
     }
     # Two seeds have no best three, so each table is there once.
-    assert (published / "report-tuned.md").read_text().count("**Table 1.**") == 1
+    assert (published / "report-tuned.md").read_text().count("**Leaderboard.**") == 1
     assert not any(stale_files(Path("results/published")).values())
     assert call(f"tables leaderboard {OWN} --orders 1 --tuned --results results/published").stdout == before
     assert "Checked 2 run(s)" in call(f"check {OWN} --tuned --methods planted --update --jobs 1").stdout

@@ -6,8 +6,8 @@ from torch.nn.functional import cross_entropy
 
 from clbench.commands.bench.plain import PLAIN_LOOPS, PaddedEncoder
 from clbench.models.encoders import load_transformer
+from clbench.training.answer_kinds import Classes
 from clbench.training.ordering import shuffled
-from clbench.training.setup import classifier_on
 from tests.helpers.runs import built_in, hook, make_data, make_setup, relative_error, trained, weights
 
 
@@ -69,7 +69,9 @@ def test_a_whole_run_matches_the_plain_loop(name, fine_tuned, toy_encoder):
     run = trained(name, data, encoder, **values)
     job = make_setup(built_in(name), encoder, **values)
     padded = PaddedEncoder(load_transformer(encoder), careful=True) if fine_tuned else None
-    plain = PLAIN_LOOPS[name](classifier_on(padded, 16, built_in(name).hidden_layer, job), job.settings)
+    plain = PLAIN_LOOPS[name](
+        Classes(job).classifier_on(padded, 16, built_in(name).hidden_layer), job.settings
+    )
     start = weights(plain.model)
     for task in data.train:
         plain.train(shuffled(task, 0))

@@ -293,7 +293,7 @@ def test_o_lora_sums_its_adapters_and_trains_the_last_against_the_others(toy_enc
         assert strategy.loss.item() == pytest.approx(expected.item(), rel=1e-5)
         penalties.append(overlap.item())
 
-    strategy.plugins.insert(0, hook("before_backward", write_out_the_loss))
+    strategy.plugins.insert(1, hook("before_backward", write_out_the_loss))
     run.advance()
     after = dict(strategy.model.named_parameters())
     assert penalties[-1] < penalties[0]
