@@ -151,8 +151,10 @@ def published_results(
     grid = Grid(defaults, overrides or {}, manifest.data["test"].classes, tuning)
     shown = current.among(records)
     results = _as_recorded(shown or records, grid, manifest.full_size)
-    # Tuned runs have as many seeds as their publisher chose. The paper's protocol has five.
+    # Tuned runs have the seeds and orders that their publisher chose. The paper's protocol fixes both.
     seeds = sorted({record.identity.seed for record in results.records}) if tuning else results.seeds
+    if tuning:
+        results.orders = sorted({record.identity.order for record in results.records})
     # The paper's rule is the best three of five. It flatters more with ten, and drops none of three.
     all_seeds = len(seeds) != PROTOCOL_SEEDS
     return replace(results, seeds=seeds, usual_seeds=seeds, all_seeds=all_seeds, is_published=True)
