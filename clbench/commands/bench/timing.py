@@ -68,7 +68,9 @@ def time_harness(work: Workload) -> Timing:
     def score() -> None:
         scores.extend(task.x for task in run.score())
 
-    return _timed(work, run.advance if work.train_rows != 0 else score, run.strategy.model, scores)
+    return _timed(
+        work, run.advance if work.train_rows != 0 else score, run.strategy.model, scores, counted=True
+    )
 
 
 def time_plain_words(work: Workload) -> Timing:
@@ -95,19 +97,23 @@ def time_harness_words(work: Workload) -> Timing:
         run.data = data
         return [answers(task) for task in run.score()]
 
-    return _timed_words(work, run.strategy.model, run.advance, score)
+    return _timed_words(work, run.strategy.model, run.advance, score, counted=True)
 
 
 def _timed_words(
-    work: Workload, model: nn.Module, train: Callable[[], None], score: Callable[[], list[Tensor]]
+    work: Workload,
+    model: nn.Module,
+    train: Callable[[], None],
+    score: Callable[[], list[Tensor]],
+    counted: bool = False,
 ) -> Timing:
     adapters = nn.ParameterList(weight for weight in model.parameters() if weight.requires_grad)
     if not work.test_rows:
-        return _timed(work, train, adapters, [])
+        return _timed(work, train, adapters, [], counted)
     # An untrained model writes on and on, which would flatter the harness for stopping it.
     train()
     given: list[Tensor] = []
-    timing = _timed(work, lambda: given.extend(score()), adapters, [])
+    timing = _timed(work, lambda: given.extend(score()), adapters, [], counted)
     return replace(
         timing, result=one_hot(torch.cat(given) - NO_ANSWER, work.job.setup.classes + 1).float().numpy()
     )
@@ -143,17 +149,20 @@ def _rows(work: Workload) -> Data:
     return replace(data, train=train, test=test)
 
 
-def _timed(work: Workload, run: Callable[[], None], model: nn.Module, scores: list[Tensor]) -> Timing:
+def _timed(
+    work: Workload, run: Callable[[], None], model: nn.Module, scores: list[Tensor], counted: bool = False
+) -> Timing:
+    """Counting FLOPs slows every matrix product, so the plain loop goes without."""
     device, before = work.job.device, _weights(model)
     gc.collect()
     reset_peak_memory()
     if device != "cpu":
         torch.cuda.reset_peak_memory_stats(device)
-    flops = flops_so_far()
+    flops = flops_so_far() if counted else 0
     seconds = _seconds(run, device)
     peak = peak_memory_mb() if device == "cpu" else torch.cuda.max_memory_allocated(device) >> 20
     result = torch.cat(scores).cpu() if work.train_rows == 0 else _weights(model) - before
-    return Timing(seconds, peak, result.numpy(), flops=flops_so_far() - flops)
+    return Timing(seconds, peak, result.numpy(), flops=flops_so_far() - flops if counted else 0)
 
 
 def _weights(model: nn.Module) -> Tensor:

@@ -27,4 +27,5 @@ class Timing:
     result: NDArray[np.float32]
     # Counted by the plain loop alone.
     rows: int = 0
+    # Counted by the harness alone.
     flops: int = 0

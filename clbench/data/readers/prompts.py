@@ -52,7 +52,7 @@ class Prompt:
         """One string, since that is what sources yield. `pieces_of` takes it apart."""
         text = self.wording[0]
         for slot, words in zip(self.slots, self.wording[1:], strict=True):
-            mark = _BETWEEN_PIECES * self.may_be_cut[slot]
+            mark = _BETWEEN_PIECES if self.may_be_cut[slot] else ""
             text += mark + cells[slot].replace(_BETWEEN_PIECES, "").strip() + mark + words
         return text
 

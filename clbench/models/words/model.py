@@ -12,7 +12,7 @@ from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
 from clbench.models.packed.products import FastestLinears
-from clbench.models.tokens import PADDING, on_host, to_device
+from clbench.models.tokens import longest_first, on_host, to_device
 from clbench.models.words.answers import NO_TOKEN, Answers
 from clbench.models.words.writers import Writer, load_writer
 from clbench.records.predictions import NO_ANSWER
@@ -127,15 +127,15 @@ class AnswerLoss(nn.Module):
 def _similar_lengths(x: Tensor, device: torch.device) -> list[Tensor]:
     """The places of the rows, in groups that need little padding."""
     most_tokens, most_padding = _PASSES[device.type == "cpu"]
-    lengths, order = (on_host(x) != PADDING).sum(1).sort(descending=True, stable=True)
+    _, lengths, unsort = longest_first(x)
     sizes, longest, padding = list[int](), 0, 0
-    for length in lengths.tolist():
+    for length in lengths:
         padding += longest - length
         if not sizes or padding > most_padding or (sizes[-1] + 1) * longest > most_tokens:
             sizes.append(0)
             longest, padding = length, 0
         sizes[-1] += 1
-    return list(order.split(sizes))
+    return list(unsort.argsort().split(sizes))
 
 
 def answering_model(folder: Path, names: Sequence[str], bf16: bool) -> AnsweringModel:
@@ -148,4 +148,4 @@ def longest_prompt(folder: Path, names: Sequence[str]) -> int | None:
     writer = load_writer(folder)
     answers = Answers(folder, names, writer.continues_the_prompt)
     positions = getattr(writer.transformer.config, "max_position_embeddings", None)
-    return positions and positions - answers.most_tokens * writer.continues_the_prompt
+    return positions - answers.most_tokens if positions and writer.continues_the_prompt else positions

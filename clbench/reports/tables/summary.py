@@ -85,7 +85,7 @@ def _scope(boards: Mapping[str, Results], found: Mapping[str, list[Standing]]) -
     parts = []
     for unit, counts in zip(("order", "seed"), zip(*runs, strict=True), strict=True):
         fewest, most = min(map(len, counts)), max(map(len, counts))
-        parts.append(f"{fewest} to " * (fewest < most) + counted(most, unit))
+        parts.append(f"{fewest} to {counted(most, unit)}" if fewest < most else counted(most, unit))
     has_intervals = any(len(seeds) > 1 for _, seeds in runs)
     return " and ".join(parts) + (", with its 95% interval over seeds" if has_intervals else "")
 
