@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import string
 import unicodedata
 
@@ -53,21 +54,30 @@ def _check_names_meet(tasks: tuple[TaskSpec, ...], scans: Scans) -> None:
 def answer_key(text: str) -> str:
     """Answers in words match if their keys are equal: case, punctuation and spacing are left out."""
     letters = "".join(unicodedata.normalize("NFKD", text).casefold().split())
-    return "".join(
-        one for one in letters if one not in string.punctuation and unicodedata.category(one)[0] != "P"
-    )
+    # A number's sign and point stay, or -1 would be a right answer for 1, and 1.5 for 15.
+    return "".join(one for one in re.findall(r"[-.]\d|.", letters) if not _is_punctuation(one[-1]))
+
+
+def _is_punctuation(character: str) -> bool:
+    return character in string.punctuation or unicodedata.category(character)[0] == "P"
 
 
 def answer_classes(labels: list[tuple[str, str]]) -> dict[tuple[str, str], int]:
-    """For answers in words, each (label space, label)'s class. Words that match are one class everywhere."""
-    first: dict[tuple[str, str], str] = {}
+    """For answers in words, each (label space, label)'s class. The same words are one class everywhere."""
+    matching: dict[str, list[tuple[str, str]]] = {}
     for space, label in labels:
-        other = first.setdefault((space, answer_key(label)), label)
-        if other != label or not answer_key(label):
-            alike = f"the label '{other}'" if other != label else "no answer"
+        earlier = matching.setdefault(answer_key(label), [])
+        clashes = [
+            f"the label '{other}' of {other_space}"
+            for other_space, other in earlier
+            if other_space == space or other.casefold() != label.casefold()
+        ]
+        earlier.append((space, label))
+        if clashes or not answer_key(label):
+            alike = clashes[0] if clashes else "no answer"
             raise InputError(
                 f"answers match without their case, punctuation and spacing, so the label '{label}' of "
-                f"{space} cannot be told from {alike}; give the classes names in words"
+                f"{space} cannot be told from {alike}; name the classes in words, each in one way"
             )
-    classes = {key: number for number, key in enumerate(dict.fromkeys(key for _, key in first))}
+    classes = {key: number for number, key in enumerate(matching)}
     return {(space, label): classes[answer_key(label)] for space, label in labels}

@@ -20,7 +20,7 @@ def describe_data(
     """`kept` is the number of a text's tokens that the encoder reads."""
     most = max(_TOKENS_COUNTED, kept + 1)
     sample = corpus.sample(settings)
-    labels = {index: label for (_, label), index in corpus.classes.items()}
+    labels = corpus.class_names
     overlap = corpus.overlap(sample)
     rows, details = [], []
     for task in sample:
@@ -66,17 +66,19 @@ def describe_data(
             "",
             *details,
             *(f"Note: {note}" for note in corpus.notes() + corpus.sample_notes(settings)),
-            *_assignments(corpus, labels),
+            *_orders(corpus),
             total,
             f"Fingerprint: {corpus.fingerprint}",
         ]
     )
 
 
-def _assignments(corpus: Corpus, labels: dict[int, str]) -> list[str]:
-    titles = corpus.benchmark.titles
+def _orders(corpus: Corpus) -> list[str]:
+    benchmark, names = corpus.benchmark, corpus.class_names
+    if not benchmark.split:
+        return [f"Order {order}: {', '.join(tasks)}" for order, tasks in enumerate(benchmark.task_orders, 1)]
     return [
-        f"Order {order}, {titles[name]}: {', '.join(labels[index] for index in group)}"
-        for order in range(1, len(corpus.benchmark.task_orders) + 1)
+        f"Order {order}, {benchmark.titles[name]}: {', '.join(names[index] for index in group)}"
+        for order in range(1, len(benchmark.task_orders) + 1)
         for name, group in (corpus.class_groups(order) or {}).items()
     ]

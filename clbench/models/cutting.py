@@ -27,8 +27,8 @@ def cut_to_fit(ids: list[int], offsets: list[tuple[int, int]], pieces: Pieces, m
 
     if (needed := length_at(_FEWEST_TOKENS)) > most:
         raise InputError(
-            f"a prompt needs {needed:,} tokens to hold any of its text, and {most:,} are read; "
-            "shorten it, or raise max_tokens"
+            f"the prompt that begins {''.join(pieces)[:40]!r} needs {needed:,} tokens to hold any of its "
+            f"text, and {most:,} are read; shorten it, or raise max_tokens"
         )
     longest = next(size for size in range(most, 0, -1) if length_at(size) <= most)
     dropped = {place for text in texts if len(text) > longest for place in text[longest // 2 : -longest // 2]}

@@ -38,7 +38,7 @@ def provenance(results: Results, full: bool = False) -> Provenance:
         f"Profile {results.profile}: {settings['encoder']}, {state}, {answers}. "
         f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}{stream}. "
         + _borrowed(results)
-        + equal_budget(searches)
+        + (equal_budget(searches) if searches else "No method is tuned.")
     )
     data = f"{benchmark.name} (synthetic data)" if benchmark.synthetic else benchmark.name
     brief = (

@@ -20,6 +20,7 @@ from clbench.records.record import Record
 from clbench.records.settings import Value
 from clbench.records.store import Store, is_published
 from clbench.records.tuning import Tuning
+from clbench.reports.paper.printed import has_papers_tasks
 from clbench.reports.paper.protocol import ablations
 from clbench.reports.results import PROTOCOL_SEEDS, Results
 from clbench.support.console import say
@@ -151,13 +152,13 @@ def published_results(
     grid = Grid(defaults, overrides or {}, manifest.data["test"].classes, tuning)
     shown = current.among(records)
     results = _as_recorded(shown or records, grid, manifest.full_size)
-    # Tuned runs have the seeds and orders that their publisher chose. The paper's protocol fixes both.
-    seeds = sorted({record.identity.seed for record in results.records}) if tuning else results.seeds
-    if tuning:
+    # The paper's protocol fixes the orders and seeds. Any other board has those that its publisher chose.
+    if results.records and (tuning or not has_papers_tasks(results)):
         results.orders = sorted({record.identity.order for record in results.records})
+        results.seeds = sorted({record.identity.seed for record in results.records})
     # The paper's rule is the best three of five. It flatters more with ten, and drops none of three.
-    all_seeds = len(seeds) != PROTOCOL_SEEDS
-    return replace(results, seeds=seeds, usual_seeds=seeds, all_seeds=all_seeds, is_published=True)
+    all_seeds = len(results.seeds) != PROTOCOL_SEEDS
+    return replace(results, usual_seeds=results.seeds, all_seeds=all_seeds, is_published=True)
 
 
 def _as_recorded(records: list[Record], grid: Grid, full_size: int | None) -> Results:

@@ -39,7 +39,7 @@ class Mistakes:
 
 
 def mistakes_of(results: Results, runs: list[Record]) -> list[Mistakes]:
-    """Empty unless every run has its predictions, and where the tasks share their classes."""
+    """Empty unless every run has its predictions, and where all tasks share a class."""
     paths = [path for run in runs if (path := results.predictions(run))]
     if not paths or len(paths) < len(runs):
         return []

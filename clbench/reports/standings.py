@@ -36,6 +36,11 @@ class Standing:
         return mean_of(self.scores)
 
     @property
+    def level(self) -> float | None:
+        """The mean without the noise of its summation, so that equal rows are equal."""
+        return round(self.mean.value, 9) if self.mean else None
+
+    @property
     def orders(self) -> set[int]:
         return {run.identity.order for run in self.runs}
 
@@ -77,7 +82,7 @@ def standings(results: Results) -> list[Standing]:
         or (config.method in results.unasked and config in results.grid.asked(results.methods[config.method]))
     ]
     sign = results.metric.sign
-    return sorted(found, key=lambda one: -sign * round(one.mean.value, 9) if one.mean else math.inf)
+    return sorted(found, key=lambda one: math.inf if one.level is None else -sign * one.level)
 
 
 def ranked_among(results: Results, rows: list[Standing]) -> list[Standing]:

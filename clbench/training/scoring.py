@@ -63,7 +63,9 @@ def scores_on(
     scores.masked_fill_(is_missing, -torch.inf)
     # The largest is NaN if any is.
     if not (scores.amax(1) < torch.inf).all():
-        raise FloatingPointError("the run diverged: the model's scores are not finite")
+        raise FloatingPointError(
+            "the model's scores are not finite: the run diverged, or predict() computes with minus infinity"
+        )
     scores[_is_no_answer(scores.index_select(1, (~is_missing).nonzero()[:, 0]))] = -torch.inf
     by_test = zip(tests, scores.split([len(test) for test in tests]), strict=True)
     return [Task(test.name, numbered(some, numbers_of(test.x)), test.y) for test, some in by_test]

@@ -96,15 +96,26 @@ def in_words(**labels):
 
 
 def test_the_same_words_are_one_class_in_every_task():
-    corpus = in_words(news=["Sports", "World"], forum=["health", "sports!"])
+    corpus = in_words(news=["Sports", "World"], forum=["health", "sports"])
     assert corpus.class_names == ["Sports", "World", "health"]
     assert [sorted(set(task.train.labels)) for task in sample(corpus)] == [[0, 1], [0, 2]]
 
 
-@pytest.mark.parametrize("names", [["A+", "A"], ["-1", "1"], ["+", "good"]])
+@pytest.mark.parametrize("names", [["A+", "A"], ["no table", "notable"], ["+", "good"]])
 def test_labels_that_exact_match_cannot_tell_apart_are_refused(names):
     with pytest.raises(InputError, match="cannot be told from"):
         sample(in_words(grades=names))
+
+
+def test_labels_of_two_tasks_that_only_look_alike_are_refused():
+    with pytest.raises(InputError, match="'c#' of second cannot be told from the label 'c' of first"):
+        sample(in_words(first=["C", "Go"], second=["C#", "Java"]))
+
+
+def test_a_numbers_sign_and_point_are_no_punctuation():
+    corpus = in_words(polarity=["-2", "1.5"], stars=["2", "15"])
+    assert sorted(corpus.class_names) == ["-2", "1.5", "15", "2"]
+    assert answer_key("(-1).") == answer_key("-1") != answer_key("1.") == answer_key("1")
 
 
 def test_the_built_in_benchmarks_test_on_dev_and_validate_on_training_examples():

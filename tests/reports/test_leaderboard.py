@@ -8,7 +8,7 @@ from clbench.reports.export import columns_of, run_row
 from clbench.reports.report import build_report
 from clbench.reports.statistics import difference_p_value
 from clbench.reports.table_names import build_table
-from clbench.reports.tables.formats import to_latex
+from clbench.reports.tables.formats import to_latex, to_markdown
 from tests.helpers.records import cells, changed, empty_results, filled, needed_runs, split_results, tuned
 from tests.reports.test_formats import compile_latex, needs_latex
 
@@ -39,6 +39,18 @@ def test_the_best_and_those_that_cannot_be_told_from_it():
     ties = [(label, row[2]) for label, row in cells(table).items()]
     assert ties == [("PMR", "best"), ("ER", "yes"), ("Naive", "no"), ("Joint", "–")]
     assert [row.labels for row in table.rows if row.entries[0].bold] == [["PMR"]]
+
+
+def test_rows_with_the_same_score_are_all_the_best():
+    table = build_table("leaderboard", filled(lambda run: 50.1 + run.seed, only("er", "pmr")))
+    assert [(row.entries[0].bold, row.entries[2].text) for row in table.rows] == [(True, "best")] * 2
+
+
+def test_captions_say_that_nothing_is_tuned_and_which_runs_there_are():
+    results = filled(lambda run: 50 if (run.order, run.seed) == (2, 0) else None, only("er"))
+    for name in ("leaderboard", "errors"):
+        caption = to_markdown(build_table(name, results))
+        assert "No method is tuned." in caption and "over order 2 and 1 seed" in caption
 
 
 def test_rows_with_different_seeds_are_compared_on_all_of_them():

@@ -97,6 +97,13 @@ def test_a_score_is_greedy_generation_and_exact_match(folder):
     assert len(seen) > 3
 
 
+def test_the_models_own_generate_stops_at_the_end_of_an_answer(folder):
+    run = trained("joint", folder, train=320)
+    model, row = run.strategy.model, ids_of(run.data.test[-1].x[answers(run.scored[-1]) >= 0][0])
+    written = model.encoder.transformer.generate(row, max_new_tokens=30)[0].tolist()
+    assert written.index(model.answers.end) == len(written) - 1
+
+
 def test_an_untrained_model_is_wrong_and_stops_writing_early(folder):
     run, steps = make_run("naive", **in_words(folder)), []
     run.strategy.model.encoder.transformer.lm_head.register_forward_hook(lambda *_: steps.append(1))

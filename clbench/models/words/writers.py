@@ -73,7 +73,8 @@ def load_writer(folder: Path) -> Writer:
     """Loaded once a process: copy it before training it."""
     model = load_transformer(folder, _writing_class)
     # The folder's own may ask for sampling, beams or penalties.
+    tokens = ("decoder_start_token_id", "eos_token_id", "pad_token_id")
     model.generation_config = transformers.GenerationConfig(
-        decoder_start_token_id=getattr(model.config, "decoder_start_token_id", None)
+        **{token: getattr(model.config, token, None) for token in tokens}
     )
     return (SequenceToSequence if getattr(model.config, "is_encoder_decoder", False) else Decoder)(model)

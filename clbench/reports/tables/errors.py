@@ -3,13 +3,14 @@
 from clbench.reports.captions import provenance
 from clbench.reports.mistakes import KINDS, mistakes_of
 from clbench.reports.results import Results
-from clbench.reports.standings import standings
+from clbench.reports.standings import orders_and_seeds, standings
 from clbench.reports.tables.table import DASH, Block, Entry, Row, Table
+from clbench.reports.wording import counted, numbered
 
 
 def errors(results: Results) -> Table:
-    rows = []
-    for one in standings(results):
+    rows, everyone = [], standings(results)
+    for one in everyone:
         texts = [DASH] * (1 + len(KINDS))
         if found := mistakes_of(results, one.runs):
             counts = [sum(int(run.kinds[kind]) for run in found) for kind in range(len(KINDS))]
@@ -20,9 +21,13 @@ def errors(results: Results) -> Table:
     legend = [
         "Wrong is the share of all test examples. The other columns divide those up: the answer was another "
         "class of the example's own task, else a class of the last task, else one of any other, or none.",
-        "A row is dashes for published runs, which keep no predictions, and where tasks share their classes.",
+        "A row is dashes for published runs, which keep no predictions, and where all tasks share a class.",
     ]
-    what = "Final wrong answers (%), and the task whose class they name, over all orders and seeds."
+    orders, seeds = orders_and_seeds(results, everyone)
+    what = (
+        "Final wrong answers (%), and the task whose class they name, over "
+        f"{numbered('order', orders)} and {counted(len(seeds), 'seed')}."
+    )
     return Table(
         "errors",
         "Where methods err",

@@ -108,7 +108,7 @@ def _ties(ranked: list[Standing]) -> dict[str, str]:
     }
     for key, adjusted in zip(p_values, holm(list(p_values.values())), strict=True):
         verdicts[key] = "no" if adjusted < ALPHA else "yes"
-    return verdicts | {one.config.key: "best" for one in ranked[:1]}
+    return verdicts | {one.config.key: "best" for one in ranked if one.level == ranked[0].level}
 
 
 def _is_scored_once(run: Record) -> bool:
