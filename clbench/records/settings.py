@@ -142,7 +142,7 @@ EXPERIMENT_KEYS = tuple(key for key in Settings.model_fields if key not in VARIA
 # Not a setting of a run: it is the train_size of the runs behind Table 3's brackets.
 FULL_SIZE = "full_size"
 
-# docs/protocol.md has the validation grids behind the rates of `quick` and `small`.
+# docs/profiles.md has the validation grids behind the rates of `quick` and `small`.
 PROFILES: dict[str, dict[str, Any]] = {
     "quick": {
         "encoder": "sentence-transformers/all-MiniLM-L6-v2",

@@ -50,7 +50,7 @@ class Strategy(SupervisedTemplate, Declarations, Hooks):
     """A method that takes one Adam step for each batch of the stream.
 
     Give a subclass a `name`, write its settings as typed fields with defaults, and override the hooks
-    that it needs. docs/adding-a-method.md describes the rest.
+    that it needs. docs/strategy.md describes the rest.
     """
 
     name: ClassVar[str]
