@@ -5,11 +5,11 @@ from pathlib import Path
 from clbench.data.corpus import TaskTexts, Texts
 from clbench.data.streams import Stream, Streams
 from clbench.execution import calls
+from clbench.execution.input_checks import check_inputs
 from clbench.execution.jobs import RunJob
 from clbench.execution.pool import Pool, child_for
 from clbench.execution.tokenizer import Tokenizer
 from clbench.models.inputs import (
-    BLOCK_ROWS,
     Block,
     InputFormat,
     SplitInputs,
@@ -24,7 +24,6 @@ from clbench.records.identity import Planned
 from clbench.records.record import SIZEABLE_OVERLAP, RunSpec
 from clbench.records.settings import STREAM_KEYS, Settings, make_settings
 from clbench.support.console import progress, warn
-from clbench.support.errors import InputError
 from clbench.support.files import (
     cache_file,
     cached_json,
@@ -33,8 +32,6 @@ from clbench.support.files import (
     read_checked,
     write_checked,
 )
-
-_MOST_UNKNOWN = 0.05
 
 
 def prepare_jobs(
@@ -118,21 +115,10 @@ def _streams(streams: Streams, runs: list[Planned]) -> dict[tuple[str, int], Str
 def build_inputs(
     experiment: Experiment, pool: Pool, settings: Settings, sample: list[TaskTexts]
 ) -> tuple[SplitInputs, ...]:
+    check_inputs(experiment, pool, settings, sample)
     weights, devices = experiment.encoders.fetch(settings.encoder), experiment.devices
-    longest, kept = (
-        _longest_input(experiment, pool, settings),
-        tokens_read(weights.folder, settings.max_tokens),
-    )
-    if longest and kept > longest:
-        raise InputError(f"{settings.encoder} reads at most {longest} tokens; use --set max_tokens={longest}")
-    pooling = experiment.encoders.pooling(settings)
+    kept, pooling = tokens_read(weights.folder, settings.max_tokens), experiment.encoders.pooling(settings)
     tokenizer, device_type = Tokenizer(pool, weights), devices[0].partition(":")[0]
-    for task in sample:
-        if (share := tokenizer.unknown_share(task.train.texts[:BLOCK_ROWS], kept)) > _MOST_UNKNOWN:
-            warn(
-                f"{settings.encoder} does not know {share:.0%} of the tokens in a sample of {task.name}; "
-                "check the files' encoding, or choose an encoder for this language with --set encoder=NAME"
-            )
     form = InputFormat(weights, tokenizer.behaviour, kept, settings.frozen, device_type, pooling)
     splits = [split for task in sample for split in (task.train, task.test) if split]
     blocks = {
@@ -148,16 +134,6 @@ def build_inputs(
         SplitInputs.of(form.paths(split.as_cached), split.places, split.labels, _text_file(split))
         for split in splits
     )
-
-
-def _longest_input(experiment: Experiment, pool: Pool, settings: Settings) -> int | None:
-    if not experiment.in_words:
-        return experiment.encoders.traits(settings.encoder).most_tokens
-    weights, names = experiment.encoders.fetch(settings.encoder), experiment.corpus.class_names
-    question = ("models.words.model", "longest_prompt", weights.folder, names)
-    return cached_json(
-        "prompts", [weights.fingerprint, names], lambda: [pool.ask(calls.imported, *question)]
-    )[0]
 
 
 def _build(pool: Pool, form: InputFormat, blocks: list[tuple[Path, Block]], device: str) -> None:

@@ -58,3 +58,7 @@ def test_what_cannot_work_is_refused_before_any_run(toy_writers):
     decoder = f"{run} --profile t5 --set encoder={toy_writers['gpt2']}"
     assert "at most 974 tokens" in clbench(f"{decoder} --set max_tokens=1024", status=2).stderr
     assert "raise max_tokens" in clbench(f"{decoder} --set max_tokens=30", status=2).stderr
+    data = f"data --benchmark tickets.toml --profile t5 --set encoder={toy_writers['gpt2']}"
+    assert "at most 974 tokens" in clbench(f"{data} --set max_tokens=1024", status=2).stderr
+    write_csv("moods.csv", [["body", "mood"], *([f"{n}", ["calm", "fâché"][n % 2]] for n in range(60))])
+    assert "cannot spell the label 'fâché'" in clbench(data, status=2).stderr
