@@ -60,11 +60,12 @@ def _add(experiment: Experiment, records: list[Record], root: Path) -> int:
         say(f"{past} run(s) of other winners are left out; --tuned-from FILE names the winners to publish.")
     records = [record for record in records if not is_of_a_past_winner(record)]
     kept = [record for record in old if not is_of_a_past_winner(record)]
-    store.pack(merged(kept, records))
+    # Before the runs, since it says which of them are variants.
     kept_keys = {"defaults", "full_size", "encoders"}
     store.update_manifest(
         **{key: getattr(experiment.manifest, key) for key in kept_keys}, data={"test": experiment.data}
     )
+    store.pack(merged(kept, records))
     refresh(root, store)
     hand_over(files, root, store)
     return len(records)

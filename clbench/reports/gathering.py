@@ -17,7 +17,7 @@ from clbench.planning.predictions import measured
 from clbench.planning.request import Numbers, Overrides, Request, parse_seeds
 from clbench.records.identity import Planned
 from clbench.records.record import Record
-from clbench.records.settings import Value
+from clbench.records.settings import PROFILES, Value, make_settings
 from clbench.records.store import Store, is_published
 from clbench.records.tuning import Tuning
 from clbench.reports.paper.printed import has_papers_tasks
@@ -148,7 +148,8 @@ def published_results(
         raise InputError(f"{store.folder} holds no published records")
     manifest = store.manifest(records)
     current = current_by_manifest(manifest, records, None)
-    defaults = manifest.defaults or records[-1].identity.config.settings
+    # Never a run's own settings, since that run may be a variant.
+    defaults = manifest.defaults or make_settings(PROFILES[records[-1].profile]).model_dump()
     grid = Grid(defaults, overrides or {}, manifest.data["test"].classes, tuning)
     shown = current.among(records)
     results = _as_recorded(shown or records, grid, manifest.full_size)
