@@ -7,7 +7,7 @@ from clbench.planning.grid import show
 from clbench.records.derived import machine_of
 from clbench.records.identity import Planned
 from clbench.records.record import SIZEABLE_OVERLAP
-from clbench.records.settings import VARIANT_KEYS
+from clbench.records.settings import PROFILES, VARIANT_KEYS, make_settings
 from clbench.records.tuning import without_none
 from clbench.reports.budgets import budget_caveats, equal_budget, tuning_in_brief
 from clbench.reports.provenance import Provenance
@@ -15,6 +15,7 @@ from clbench.reports.results import BEST_RUNS, Results
 from clbench.reports.wording import counted
 
 _NAMED_ELSEWHERE = ("encoder", "frozen", "precision", *VARIANT_KEYS)
+_IN_THE_DETAILS = ("encoder", "frozen", "precision", "head", "train_size", "test_size", "shots", "blur")
 
 
 def provenance(results: Results, full: bool = False) -> Provenance:
@@ -37,6 +38,7 @@ def provenance(results: Results, full: bool = False) -> Provenance:
     details = (
         f"Profile {results.profile}: {settings['encoder']}, {state}, {answers}. "
         f"{source}: {about}; benchmark {benchmark.name}{fingerprint}; {_sizes(results, full)}{stream}. "
+        + _benchmark_defaults(results)
         + _borrowed(results)
         + (equal_budget(searches) if searches else "No method is tuned.")
     )
@@ -51,6 +53,17 @@ def provenance(results: Results, full: bool = False) -> Provenance:
         *_tuning(results),
     ]
     return Provenance(brief, details.strip(), tuple(filter(None, caveats)))
+
+
+def _benchmark_defaults(results: Results) -> str:
+    """No row's name shows these, since every row has them."""
+    usual = make_settings(PROFILES[results.profile]).model_dump()
+    own = {
+        key: value
+        for key, value in results.grid.defaults.items()
+        if key not in _IN_THE_DETAILS and value != usual[key]
+    }
+    return f"Defaults that differ from the profile's: {show(own)}. " if own else ""
 
 
 def _borrowed(results: Results) -> str:

@@ -53,6 +53,14 @@ def test_captions_say_that_nothing_is_tuned_and_which_runs_there_are():
         assert "No method is tuned." in caption and "over order 2 and 1 seed" in caption
 
 
+def test_captions_name_what_the_benchmark_sets_for_all_rows():
+    results = filled(lambda run: 50, only("er"))
+    assert "differ from the profile's" not in to_markdown(build_table("leaderboard", results))
+    grid = replace(results.grid, defaults=results.grid.defaults | {"epochs": 5, "max_tokens": 32})
+    table = build_table("leaderboard", filled(lambda run: 50, replace(only("er"), grid=grid)))
+    assert "Defaults that differ from the profile's: max_tokens=32, epochs=5." in to_markdown(table)
+
+
 def test_rows_with_different_seeds_are_compared_on_all_of_them():
     first, second = [50.1, 50.9, 50.5], [40, 37, 42, 39, 41]
     scores = [{(1, seed): score for seed, score in enumerate(row)} for row in (first, second)]
