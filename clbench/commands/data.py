@@ -22,4 +22,4 @@ def show_data(request: Request) -> str:
             Tokenizer(sweep.pool, weights).count_tokens,
             tokens_read(weights.folder, settings.max_tokens),
         )
-        return describe_data(experiment.corpus, settings, count_tokens, kept)
+        return describe_data(experiment.corpus, settings, sample, count_tokens, kept)

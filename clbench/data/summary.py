@@ -6,7 +6,7 @@ from statistics import fmean, median
 
 from tabulate import tabulate
 
-from clbench.data.corpus import Corpus
+from clbench.data.corpus import Corpus, TaskTexts
 from clbench.records.settings import Settings
 
 _CLASSES_SHOWN = 20
@@ -15,11 +15,14 @@ _TOKENS_COUNTED = 2000
 
 
 def describe_data(
-    corpus: Corpus, settings: Settings, count_tokens: Callable[[list[str], int], list[int]], kept: int
+    corpus: Corpus,
+    settings: Settings,
+    sample: list[TaskTexts],
+    count_tokens: Callable[[list[str], int], list[int]],
+    kept: int,
 ) -> str:
     """`kept` is the number of a text's tokens that the encoder reads."""
     most = max(_TOKENS_COUNTED, kept + 1)
-    sample = corpus.sample(settings)
     labels = corpus.class_names
     overlap = corpus.overlap(sample)
     rows, details = [], []

@@ -180,6 +180,10 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
         raise InputError(f"bad setting {first_problem(error)}{given}") from error
 
 
+def profile_defaults(profile: str) -> dict[str, Value]:
+    return make_settings(PROFILES[profile]).model_dump()
+
+
 def _with_implied(values: dict[str, Value]) -> dict[str, Value]:
     return values and values | {key: values.get(key, default) for key, default in IMPLIED.items()}
 

@@ -7,7 +7,7 @@ from clbench.planning.grid import show
 from clbench.records.derived import machine_of
 from clbench.records.identity import Planned
 from clbench.records.record import SIZEABLE_OVERLAP
-from clbench.records.settings import PROFILES, VARIANT_KEYS, make_settings
+from clbench.records.settings import VARIANT_KEYS, profile_defaults
 from clbench.records.tuning import without_none
 from clbench.reports.budgets import budget_caveats, equal_budget, tuning_in_brief
 from clbench.reports.provenance import Provenance
@@ -57,7 +57,7 @@ def provenance(results: Results, full: bool = False) -> Provenance:
 
 def _benchmark_defaults(results: Results) -> str:
     """No row's name shows these, since every row has them."""
-    usual = make_settings(PROFILES[results.profile]).model_dump()
+    usual = profile_defaults(results.profile)
     own = {
         key: value
         for key, value in results.grid.defaults.items()

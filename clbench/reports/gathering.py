@@ -17,7 +17,7 @@ from clbench.planning.predictions import measured
 from clbench.planning.request import Numbers, Overrides, Request, parse_seeds
 from clbench.records.identity import Planned
 from clbench.records.record import Record
-from clbench.records.settings import PROFILES, Value, make_settings
+from clbench.records.settings import Value, profile_defaults
 from clbench.records.store import Store, is_published
 from clbench.records.tuning import Tuning
 from clbench.reports.paper.printed import has_papers_tasks
@@ -149,7 +149,7 @@ def published_results(
     manifest = store.manifest(records)
     current = current_by_manifest(manifest, records, None)
     # Never a run's own settings, since that run may be a variant.
-    defaults = manifest.defaults or make_settings(PROFILES[records[-1].profile]).model_dump()
+    defaults = manifest.defaults or profile_defaults(records[-1].profile)
     grid = Grid(defaults, overrides or {}, manifest.data["test"].classes, tuning)
     shown = current.among(records)
     results = _as_recorded(shown or records, grid, manifest.full_size)

@@ -90,8 +90,9 @@ def test_a_split_takes_no_tasks_or_orders_beside_it():
 
 
 def test_the_summary_lists_each_order():
+    corpus = split(classes=[list("gab"), list("cdef")])
     summary = describe_data(
-        split(classes=[list("gab"), list("cdef")]), settings(), lambda texts, most: [1] * len(texts), 200
+        corpus, settings(), corpus.sample(settings()), lambda texts, most: [1] * len(texts), 200
     )
     assert "Order 1, Task 1: a, b, g\nOrder 1, Task 2: c, d, e, f\nOrder 2, " in summary
 
