@@ -162,7 +162,7 @@ def _replace(root: Path, store: Store, pairs: list[tuple[Record, Record]]) -> No
     fresh = [new.model_copy(update={"tuned": old.tuned}) for old, new in pairs]
     if is_published(root):
         with editing(root):
-            withdraw_files(store)
+            withdraw_files(root, store)
             store.pack(merged(store.load(), fresh))
             refresh(root, store)
         return

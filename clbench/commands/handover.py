@@ -19,7 +19,7 @@ from clbench.records.toml_files import read_toml
 from clbench.reports.tables.formats import markdown_text
 from clbench.support.console import say
 from clbench.support.errors import InputError
-from clbench.support.files import atomic, write_text
+from clbench.support.files import write_files, write_text
 
 # Not "methods", which clbench would import unasked for anyone who works inside the folder.
 CODE_FOLDER = "code"
@@ -82,9 +82,7 @@ def hand_over(files: dict[Path, bytes], root: Path, store: Store) -> None:
         files[search] = tomlkit.dumps(
             read_toml(store.folder / search) | tomlkit.loads(files[search]).unwrap()
         ).encode()
-    for place, content in files.items():
-        with atomic(store.folder / place) as file:
-            file.write(content)
+    write_files(store.folder, files)
     if files:
         say(f"Copied to {store.folder}: {', '.join(map(str, files))}")
     readme = root / "README.md"

@@ -22,7 +22,7 @@ from clbench.reports.tables.table import Block, Entry, Row, Table
 from clbench.reports.wording import numbered
 from clbench.support.console import say
 from clbench.support.errors import InputError, unknown
-from clbench.support.files import atomic, safe_name
+from clbench.support.files import safe_name, write_files
 
 
 def make_plot(
@@ -54,9 +54,7 @@ def make_plot(
     sweeps = _sweeps(replace(results, records=_admitted(results, asked)), setting)
     (picture,) = draw(results, (sweep_figure(results, sweeps, name) for _ in range(1)), render=True)
     folder = output or experiment.store.folder
-    for file_name, content in picture.files().items():
-        with atomic(folder / file_name) as file:
-            file.write(content)
+    write_files(folder, picture.files())
     say(f"Wrote {' and '.join(picture.files())} to {folder}")
     return to_markdown(_table(results, sweeps, picture.title))
 

@@ -49,7 +49,7 @@ def _add(experiment: Experiment, records: list[Record], root: Path) -> int:
         )
     files = files_to_hand_over(experiment, records)
     write_text(root / PUBLISHED_MARKER, _MARKER_TEXT)
-    withdraw_files(store)
+    withdraw_files(root, store)
     _publish_searches(experiment, records, store)
     grid = replace(experiment.grid, tuning=stored_tuning(store.folder))
 

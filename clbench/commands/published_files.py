@@ -1,18 +1,18 @@
-"""What follows from a published board's records: its report, and the tables and pictures that are shown."""
+"""What follows from published records: each board's report, a summary of the boards, and what is shown."""
 
-import re
 from pathlib import Path
 
+from clbench.commands.manual import linked_files, rewrite_excerpts, stale_pages
+from clbench.planning.metrics import ACCURACY
 from clbench.records.store import Store
 from clbench.records.tuning import stored_tuning
+from clbench.reports.figures.summary import draw_summary
 from clbench.reports.gathering import published_results
 from clbench.reports.report import Report, build_report, comparable_text
-from clbench.reports.tables.formats import markdown_grid
+from clbench.reports.tables.summary import summary
 from clbench.reports.tables.table import Table
-from clbench.support.files import atomic, write_text
+from clbench.support.files import safe_name, write_files
 
-# A table in the manual: <!-- published: BENCHMARK/PROFILE/TABLE --> ... <!-- end -->
-_EXCERPT = re.compile(r"(<!-- published: (\S+) -->\n)(.*?)(<!-- end -->)", re.DOTALL)
 _PICTURES = (".png", ".pdf")
 
 
@@ -21,8 +21,7 @@ class Board:
 
     def __init__(self, root: Path, store: Store, render: bool) -> None:
         self._name = store.folder.relative_to(root).as_posix()
-        link = re.compile(rf"{re.escape(root.name)}/{re.escape(self._name)}/([\w.-]+)\)")
-        self.linked = {name for text in _pages(root).values() for name in link.findall(text)}
+        self.linked = linked_files(root, self._name)
         self._wanted = {
             *self.linked,
             *store.manifest([]).written,
@@ -52,22 +51,51 @@ class Board:
         return {f"{self._name}/{table.name}": table for report in self._reports for table in report.tables}
 
 
-def withdraw_files(store: Store) -> None:
+class Overview:
+    """Of a profile's boards that have winners of their own, if there are several."""
+
+    def __init__(self, root: Path, profile: str) -> None:
+        self._name, self._profile = f"summary-{profile}", profile
+        self._tunings = {
+            store: tuning
+            for store in Store.all_under(root)
+            if store.folder.name == profile
+            and (tuning := stored_tuning(store.folder))
+            and all(
+                safe_name(search.tuned_on.benchmark) == store.folder.parent.name
+                for search in tuning.methods.values()
+            )
+        }
+        self.file_names = [f"{self._name}.{end}" for end in ("md", "png") if len(self._tunings) > 1]
+
+    def build(self, render: bool) -> tuple[dict[str, bytes], dict[str, Table]]:
+        """Its files, and its table by the name that the manual knows it by."""
+        if not self.file_names:
+            return {}, {}
+        views = [published_results(store, tuning=tuning) for store, tuning in self._tunings.items()]
+        table = summary({view.benchmark.name: view for view in views})
+        picture = draw_summary(table, ACCURACY.axis, self._name, render)
+        title, lead = f"clbench: profile {self._profile}, tuned", "Each column is a board in this folder."
+        files = Report(self._name, title, lead, {"All boards": [table]}, [picture], []).files()
+        return {name: files[name] for name in self.file_names}, {self._name: table}
+
+
+def withdraw_files(root: Path, store: Store) -> None:
     """Before the records change, so that a kill never leaves old tables beside new runs."""
     for name in store.manifest([]).written:
         (store.folder / Path(name).name).unlink(missing_ok=True)
+    for name in Overview(root, store.folder.name).file_names:
+        (root / name).unlink(missing_ok=True)
 
 
 def refresh(root: Path, store: Store) -> None:
     board = Board(root, store, render=True)
     files = board.files
     store.update_manifest(written=sorted(files))
-    for name, content in files.items():
-        with atomic(store.folder / name) as file:
-            file.write(content)
-    for page, old in _pages(root).items():
-        if (new := _with_excerpts(old, board.tables)) != old:
-            write_text(page, new)
+    write_files(store.folder, files)
+    summary_files, summary_tables = Overview(root, store.folder.name).build(render=True)
+    write_files(root, summary_files)
+    rewrite_excerpts(root, board.tables | summary_tables)
 
 
 def stale_files(root: Path) -> dict[str, str | None]:
@@ -80,11 +108,13 @@ def stale_files(root: Path) -> dict[str, str | None]:
         for name in sorted({*files, *linked, *store.manifest([]).written}):
             findings[str(store.folder / name)] = _staleness(store.folder / name, files.get(name))
         tables |= board.tables
-    for page, text in _pages(root).items():
-        if names := {match[2] for match in _EXCERPT.finditer(text)}:
-            follows = names <= tables.keys() and _with_excerpts(text, tables) == text
-            findings[str(page)] = None if follows else "a table in it does not follow from the records"
-    return findings
+    for profile in sorted({store.folder.name for store in Store.all_under(root)}):
+        summary_files, summary_tables = Overview(root, profile).build(render=False)
+        findings |= {
+            str(root / name): _staleness(root / name, content) for name, content in summary_files.items()
+        }
+        tables |= summary_tables
+    return findings | stale_pages(root, tables)
 
 
 def _staleness(path: Path, content: bytes | None) -> str | None:
@@ -92,22 +122,3 @@ def _staleness(path: Path, content: bytes | None) -> str | None:
         return "no record gives it" if content is None else "it is missing"
     same = path.suffix in _PICTURES or comparable_text(path.read_bytes()) == comparable_text(content)
     return None if same else "it does not follow from the records"
-
-
-def _pages(root: Path) -> dict[Path, str]:
-    """The pages of the project's manual that speak of it, for a folder at results/published."""
-    project = root.absolute().parent.parent
-    return {
-        page: page.read_text(encoding="utf-8")
-        for page in [*project.glob("README.md"), *sorted(project.glob("docs/*.md"))]
-        if b"<!-- published: " in (text := page.read_bytes()) or f"/{root.name}/".encode() in text
-    }
-
-
-def _with_excerpts(text: str, tables: dict[str, Table]) -> str:
-    def filled(match: re.Match[str]) -> str:
-        return (
-            f"{match[1]}\n{markdown_grid(tables[match[2]])}\n{match[4]}" if match[2] in tables else match[0]
-        )
-
-    return _EXCERPT.sub(filled, text)

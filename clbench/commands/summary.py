@@ -54,7 +54,11 @@ def make_summary(
         boards[board if heading in boards else heading] = results
     table = summary(boards)
     if not is_published(root := results_root(request.results)):
+        # Imported late, because Matplotlib would slow every other table.
+        from clbench.reports.figures.summary import draw_summary
+
         # Another choice of boards, methods or runs never overwrites this one.
         view = digest([list(requests), repr(request), choice.orders, choice.seeds])[:8]
-        write_tables([table], view, choice, root)
+        picture = draw_summary(table, results.metric.axis, f"{table.name}-{view}")
+        write_tables([table], view, choice, root, picture.files())
     return FORMATS[choice.output][1](table), total

@@ -19,7 +19,7 @@ from clbench.reports.tables.formats import FORMATS
 from clbench.reports.tables.table import Table, planned_runs
 from clbench.support.console import say, warn
 from clbench.support.errors import InputError, unknown
-from clbench.support.files import safe_name, write_text
+from clbench.support.files import safe_name, write_files, write_text
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,16 @@ def gather(sweep: Sweep, choice: TableChoice) -> tuple[Results, list[Table], Sum
     return results, tables, summary
 
 
-def write_tables(tables: list[Table], view: str, choice: TableChoice, folder: Path) -> None:
+def write_tables(
+    tables: list[Table],
+    view: str,
+    choice: TableChoice,
+    folder: Path,
+    pictures: dict[str, bytes] | None = None,
+) -> None:
     stems = []
     try:
+        write_files(folder, pictures or {})
         for table in tables:
             versus = choice.versus if table.name.startswith("comparisons") else None
             stems.append("-".join(filter(None, [table.name, versus and f"versus-{safe_name(versus)}", view])))

@@ -18,7 +18,7 @@ from clbench.records.tuning import TUNED_FILE, Search, Tuning, add_searches, sto
 from clbench.reports.budgets import budget_caveats, summarise_searches
 from clbench.support.console import say, warn
 from clbench.support.errors import InputError, SweepError
-from clbench.support.files import atomic, editing
+from clbench.support.files import editing, write_files
 
 # Its orders are random assignments of the same examples, so a few stand for all.
 _ORDERS_OF_A_SPLIT = 3
@@ -104,9 +104,7 @@ def _write(experiment: Experiment, searches: dict[str, Search]) -> None:
     labels = {name: method.label for name, method in experiment.catalog.methods.items()}
     with editing(folder):
         every = add_searches(folder, searches).methods
-        for name, content in draw_tuning(every, labels).files().items():
-            with atomic(folder / name) as file:
-                file.write(content)
+        write_files(folder, draw_tuning(every, labels).files())
     say(f"Wrote {TUNED_FILE} and tuning.png to {folder}")
     for caveat in budget_caveats(every):
         warn(caveat)

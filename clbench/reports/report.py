@@ -19,7 +19,7 @@ from clbench.reports.table_names import PAPER_TABLES, build_table, suits_any_met
 from clbench.reports.tables.formats import FORMATS, markdown_text, to_markdown
 from clbench.reports.tables.table import Table
 from clbench.reports.wording import counted
-from clbench.support.files import atomic
+from clbench.support.files import write_files
 
 _DETAILS = "Errors and variants"
 
@@ -140,9 +140,7 @@ def _sections(results: Results, paper_tables: bool) -> dict[str, list[Table]]:
 
 def write_report(report: Report, folder: Path) -> Path:
     """Gives the page. An older file of a table that is now empty would mislead, so it is removed."""
-    for name, content in report.files(folder).items():
-        with atomic(folder / name) as file:
-            file.write(content)
+    write_files(folder, report.files(folder))
     for name in report.omitted:
         for suffix, _ in FORMATS.values():
             (folder / f"{name}.{suffix}").unlink(missing_ok=True)

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -71,6 +71,12 @@ def remove_partial(path: Path) -> None:
     """Removes what a killed writer of `path` left. The caller must be its only writer."""
     for partial in path.parent.glob(f".{path.name}.*.part"):
         partial.unlink(missing_ok=True)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes] | Mapping[Path, bytes]) -> None:
+    for name, content in files.items():
+        with atomic(folder / name) as file:
+            file.write(content)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -124,7 +124,8 @@ def test_a_summary_has_a_column_for_each_board():
     done = command(f"tables summary --boards {boards} --orders 1 --seeds 0-1 --methods mine,er --run")
     assert re.search(r"Method +\| +own/quick \| +own/quick, max_tokens=4 \| +Mean rank", done.stdout)
     assert figures(done.stdout) == figures(command(f"tables leaderboard {OWN} --seeds 0-1").stdout)
-    assert len(list(Path("results/local").glob("summary-*.tex"))) == 1
+    written = sorted(path.suffix for path in Path("results/local").glob("summary-*"))
+    assert written == [".md", ".pdf", ".png", ".tex"]
     assert "add --run" in command("tables summary --boards own.toml/small", status=2).stderr
 
 

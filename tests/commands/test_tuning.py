@@ -218,3 +218,32 @@ def test_tuned_runs_are_published_with_their_trials_and_can_be_checked():
     assert call(f"tables leaderboard {OWN} --orders 1 --tuned --results results/published").stdout == before
     assert "Checked 2 run(s)" in call(f"check {OWN} --tuned --methods planted --update --jobs 1").stdout
     assert all(run.tuned for run in Store(published).load() if run.method.name == "planted")
+
+
+def test_the_published_summary_follows_the_boards_that_have_winners_of_their_own():
+    root, own = Path("results/published"), Path("own.toml").read_text()
+    readme = write("README.md", "<!-- published: summary-quick: Naive -->\n<!-- end -->\n")
+    call(f"publish {OWN}")
+    borrowing = f"--benchmark {write('borrower.toml', own)} --tuned-from {FOLDER}/tuned.toml"
+    call(f"run {borrowing} --methods naive --orders 1 --seeds 0 --jobs 1")
+    call(f"publish {borrowing}")
+    assert not list(root.glob("summary*"))
+
+    other = f"--benchmark {write('Other.toml', own)}"
+    done = call(
+        f"tables leaderboard {other} --orders 1 --seeds 0 --methods naive --run --tuned --trials 1 --jobs 1"
+    )
+    call(f"publish {other}")
+    score = re.search(r"\| Naive.*?(\d+\.\d\d)", done.stdout)[1]
+    assert re.search(r"Method +\| +Other \| +own \| +Mean rank", readme.read_text())
+    assert re.search(rf"\| Naive +\| +\**{score}\** \|", readme.read_text())
+    assert "planted" not in readme.read_text()
+    page = root / "summary-quick.md"
+    assert "planted" in page.read_text()
+    assert not any(stale_files(root).values())
+
+    page.write_text(page.read_text().replace(score, "1.00"))
+    (root / "summary-quick.png").unlink()
+    readme.write_text(readme.read_text().replace(": Naive", ": Naive; ER"))
+    stale = {Path(name).name for name, problem in stale_files(root).items() if problem}
+    assert stale == {"summary-quick.md", "summary-quick.png", "README.md"}

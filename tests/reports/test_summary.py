@@ -4,6 +4,7 @@ import numpy as np
 
 from clbench.planning.metrics import ACCURACY
 from clbench.records.predictions import Predictions
+from clbench.reports.figures.summary import summary_figure
 from clbench.reports.mistakes import Mistakes
 from clbench.reports.tables.summary import summary
 from tests.helpers.records import cells, empty_results, filled
@@ -43,6 +44,38 @@ def test_ranks_are_taken_within_each_board_among_the_methods_that_all_have():
         ("ER", "2.25"),
         ("PMR", "2.50"),
     ]
+
+
+def test_the_figure_has_each_cell_on_its_methods_line_in_its_boards_panel():
+    table = summary({"a": board(er=50, naive=45, pmr=60, joint=90), "b": board(er=10, pmr=70, joint=80)})
+    first, second = summary_figure(table, "Accuracy").axes
+    names = [label.get_text() for label in first.get_yticklabels()]
+
+    def points(axes):
+        return {
+            names[point.get_ydata()[0]]: (
+                point.get_xdata()[0],
+                round(np.ptp(bar.get_segments()[0][:, 0]) / 2, 2),
+                "hollow" if point.get_markerfacecolor() == "white" else point.get_marker(),
+            )
+            for point, _, (bar,) in axes.containers
+        }
+
+    assert (first.get_title(), second.get_title()) == ("a", "b")
+    assert points(first)["Naive"] == (45.5, 6.35, "o")
+    assert points(second) == {
+        "PMR": (70.5, 6.35, "*"),
+        "ER": (10.5, 6.35, "o"),
+        "Joint": (80.5, 6.35, "hollow"),
+    }
+
+
+def test_the_figure_marks_a_point_that_lacks_runs():
+    short = filled(
+        lambda run: None if run.seed else 20, replace(empty_results(), only=["er"], orders=[1], seeds=[0, 1])
+    )
+    whole, marked = summary_figure(summary({"a": board(er=50), "b": short}), "Accuracy").axes
+    assert [[text.get_text().strip() for text in axes.texts] for axes in (whole, marked)] == [[], ["[1/2]"]]
 
 
 def test_a_setting_of_one_column_leaves_a_method_one_row():

@@ -37,8 +37,11 @@ def summary(boards: Mapping[str, Results]) -> Table:
         if not (one and one.mean):
             return Entry(DASH)
         interval = one.mean.interval()
-        margin = f" ± {metric.text(interval[1] - one.mean.value)}" if interval else ""
-        return Entry(metric.text(one.mean.value) + margin + one.mark, one.mean.value, competes=competes)
+        margin = interval[1] - one.mean.value if interval else None
+        text = (
+            metric.text(one.mean.value) + ("" if margin is None else f" ± {metric.text(margin)}") + one.mark
+        )
+        return Entry(text, one.mean.value, competes=competes, margin=margin, mark=one.mark)
 
     rows = {
         label: Row(

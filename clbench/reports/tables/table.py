@@ -22,6 +22,9 @@ class Entry:
     slot: int | None = None
     # A mean over only some orders, which is not the quantity that the paper reports.
     lacks_orders: bool = False
+    # For a figure: half of the value's interval, and the mark of any missing runs.
+    margin: float | None = None
+    mark: str = ""
 
 
 @dataclass
