@@ -20,7 +20,7 @@ Benchmark = Annotated[
     Option(
         metavar="NAME",
         help="maml-cl (the default), maml-cl-tenth, five-tasks, banking77, banking77-blurred, "
-        "clinc150, crisis, standard-cl, long-sequence, demo (synthetic) or FILE.toml.",
+        "banking77-five-passes, clinc150, crisis, standard-cl, long-sequence, demo (synthetic) or FILE.toml.",
     ),
 ]
 Data = Annotated[
