@@ -159,7 +159,7 @@ def _refuse_a_partial_update(chosen: list[Record], stored: list[Record], experim
 
 
 def _replace(root: Path, store: Store, pairs: list[tuple[Record, Record]]) -> None:
-    fresh = [new.model_copy(update={"tuned": old.tuned}) for old, new in pairs]
+    fresh = [new.model_copy(update={"tuned": old.tuned, "winner": old.winner}) for old, new in pairs]
     if is_published(root):
         with editing(root):
             withdraw_files(root, store)

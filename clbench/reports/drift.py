@@ -25,7 +25,7 @@ class Tolerance:
     loss: float
 
 
-# docs/results.md says how they follow from the measured noise.
+# docs/checks.md says how they follow from the measured noise.
 NARROW = Tolerance(0.6, 1.5, 0.005)
 MODERATE = Tolerance(2.4, 10.0, 0.036)
 WIDE = Tolerance(9.0, 15.0, 0.075)

@@ -220,6 +220,16 @@ def test_tuned_runs_are_published_with_their_trials_and_can_be_checked():
     assert all(run.tuned for run in Store(published).load() if run.method.name == "planted")
 
 
+def test_an_update_keeps_a_variant_of_a_winner_among_the_tuned_runs():
+    variant = f"{OWN} --methods planted --orders 1 --seeds 0 --set knob=10 --jobs 1"
+    call(f"run {variant} --tuned")
+    call(f"publish {OWN}")
+    report = Path("results/published/own/quick/report-tuned.md")
+    assert "knob=10" in (before := report.read_text())
+    assert "Checked 1 run(s)" in call(f"check {variant} --update").stdout
+    assert report.read_text() == before
+
+
 def test_the_published_summary_follows_the_boards_that_have_winners_of_their_own():
     root, own = Path("results/published"), Path("own.toml").read_text()
     readme = write("README.md", "<!-- published: summary-quick: Naive -->\n<!-- end -->\n")
