@@ -8,7 +8,8 @@ from clbench.records.settings import Settings
 from clbench.support.console import warn
 from clbench.support.machine import emulates_bf16, memory_bytes, usable_cores
 
-_WORKER_BYTES = {"quick": 3 << 29, "small": 2 << 30, "paper": 4 << 30, "t5": 4 << 30}
+# Above the peak of each profile's published runs.
+_WORKER_BYTES = {"quick": 3 << 29, "small": 2 << 30, "paper": 6 << 30, "t5": 8 << 30}
 
 
 def examine_devices(pool: Pool, devices: list[str]) -> int | None:

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from clbench.execution import heartbeats
-from clbench.records.store import Store
+from clbench.execution import devices, heartbeats
+from clbench.records.store import Store, shipped_root
 from clbench.records.tuning import add_searches, stored_tuning
 from clbench.support import machine
 from tests.helpers.commands import SMALL_DEMO, clbench, start, wait_until, write
@@ -24,6 +24,15 @@ def test_a_worker_on_the_cpu_sees_no_gpu(monkeypatch):
     body = " name = 'mine'\n def make_state(self): print('sees', repr(os.environ['CUDA_VISIBLE_DEVICES']))"
     write("methods/mine.py", f"import os\nfrom clbench import Strategy\nclass Mine(Strategy):\n{body}")
     assert "sees ''" in clbench(f"run {SMALL_DEMO} --methods mine --orders 1 --seeds 0").stderr
+
+
+@pytest.mark.parametrize("profile", ["quick", "small", "paper", "t5"])
+def test_the_default_workers_fit_in_memory_at_the_peak_of_the_published_runs(profile, monkeypatch):
+    monkeypatch.setattr(devices, "usable_cores", lambda: 64)
+    monkeypatch.setattr(devices, "memory_bytes", lambda: 32 << 30)
+    boards = [store for store in Store.all_under(shipped_root()) if store.folder.name == profile]
+    peak = max(run.result.peak_memory_mb for store in boards for run in store.load()) << 20
+    assert 16 << 30 < devices.default_jobs(["cpu"], None, 1, profile) * peak <= 32 << 30
 
 
 def test_a_running_run_is_shown_with_its_task_and_step_and_a_stalled_one_is_named(monkeypatch, capsys):
