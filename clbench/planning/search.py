@@ -20,6 +20,8 @@ Scored = tuple[Point, float | None]
 
 # Points that are trained side by side in a round of refining.
 _ROUND = 2
+# Rounds that leave a method's own weights alone, where it does about as well without them.
+_RATE_ROUNDS = 3
 # From the best point, as shares of a range.
 _STEPS = (1 / 3, 1 / 6, 1 / 12, 1 / 24)
 # The share of a range, at each end, that counts as its edge.
@@ -40,8 +42,10 @@ class Searcher:
         tried = [point for point, _ in scored]
         if not scored:
             return self._new([self.defaults, *self._spread()], tried)
-        ranked = sorted(scored, key=lambda one: math.inf if one[1] is None else -one[1])
+        ranked = _best_first(scored)
         best = ranked[0][0]
+        if rates_alone := self._new(self._rates_alone(scored, self._zeros(best)), tried):
+            return rates_alone
         chosen = self._new([*self._limit(best, tried), *self._outwards(best, tried)], tried)[:_ROUND]
         while len(chosen) < _ROUND:
             around = (self._new(list(self._neighbours(point)), tried + chosen) for point, _ in ranked)
@@ -74,14 +78,40 @@ class Searcher:
         # The defaults have covered their own values of the lists.
         return sorted(points, key=lambda point: sum(point[key] == self.defaults[key] for key in lists))
 
-    def _limit(self, best: Point, tried: list[Point]) -> list[Point]:
-        """Once, the method's own weights at 0, which no log scale reaches. A penalty is then absent."""
-        zeros: Point = {
+    def _zeros(self, best: Point) -> Point:
+        """The method's own weights at 0, which no log scale reaches. A penalty is then absent."""
+        return {
             key: type(values.at(0))(0)
             for key, values in self.space.items()
             if isinstance(values, Range) and key not in VARIANT_KEYS and self.allows(best | {key: 0})
         }
+
+    def _limit(self, best: Point, tried: list[Point]) -> list[Point]:
+        zeros = self._zeros(best)
         return [] if any(zeros.items() <= point.items() for point in tried) else [best | zeros]
+
+    def _rates_alone(self, scored: list[Scored], zeros: Point) -> list[Point]:
+        """If the limit came first or second, the rates are refined as finely as plain training's are."""
+        limit = next((number for number, one in enumerate(scored) if zeros.items() <= one[0].items()), 0)
+        leaders = [point for point, _ in _best_first(scored[: limit + 1])[:2]]
+        rates = {key: values for key, values in self.space.items() if key not in zeros}
+        if (
+            not (rates and limit and scored[limit][0] in leaders)
+            or len(scored) > limit + _RATE_ROUNDS * _ROUND
+        ):
+            return []
+
+        def size(point: Point, key: str) -> float:
+            return abs(value) if isinstance(value := point[key], int | float) else math.inf
+
+        # A heavier weight than the leaders' may have hidden what its rate can do.
+        comparable = [
+            ({key: point[key] for key in rates}, score)
+            for point, score in scored
+            if all(size(point, key) <= max(size(leader, key) for leader in leaders) for key in zeros)
+        ]
+        searcher = Searcher(rates, {}, lambda point: self.allows(leaders[0] | point))
+        return [leaders[0] | point for point in searcher.next_round(comparable)]
 
     def _outwards(self, best: Point, tried: list[Point]) -> Iterator[Point]:
         """A long step past each edge that the best lies at. A guess from inside would only creep there."""
@@ -127,6 +157,10 @@ class Searcher:
 
         gaps = [[[gap(key, one, other) for key in self.space] for other in second] for one in first]
         return np.exp(-(np.linalg.norm(gaps, axis=2) ** 2) / (2 * _REACH**2))
+
+
+def _best_first(scored: list[Scored]) -> list[Scored]:
+    return sorted(scored, key=lambda one: math.inf if one[1] is None else -one[1])
 
 
 def _moves(values: Range | Choice, value: Value, step: float) -> list[Value]:

@@ -54,6 +54,18 @@ def test_a_penalty_that_only_harms_is_switched_off():
     assert winner["strength"] == 0 and off(winner["lr"], 1e-3) < 0.15
 
 
+@pytest.mark.parametrize("ideal", [2e-5, 3e-5, 5e-5, 8e-5])
+def test_a_penalty_that_changes_nothing_leaves_the_trials_to_the_rate(ideal):
+    def score(lr, strength):
+        return -off(lr, ideal) - 5 * (strength > 1000)
+
+    space = {"lr": Range(low=3e-5, high=3e-2), "strength": Range(low=1, high=1e6)}
+    scored = search(space, {"lr": 3e-4, "strength": 100.0}, score, 18)
+    assert len({point["lr"] for point, _ in scored[7:14]}) == 7
+    assert off(best(scored[:14])["lr"], ideal) < 0.2
+    assert len({point["strength"] for point, _ in scored[14:]}) > 1
+
+
 def test_a_list_is_covered_first_and_no_point_is_tried_twice():
     values = list("abcdefgh")
     alone = search({"rule": Choice(values=values)}, {"rule": "d"}, lambda rule: 0)
