@@ -95,23 +95,21 @@ class Searcher:
         limit = next((number for number, one in enumerate(scored) if zeros.items() <= one[0].items()), 0)
         leaders = [point for point, _ in _best_first(scored[: limit + 1])[:2]]
         rates = {key: values for key, values in self.space.items() if key not in zeros}
-        if (
-            not (rates and limit and scored[limit][0] in leaders)
-            or len(scored) > limit + _RATE_ROUNDS * _ROUND
-        ):
+        is_due = 0 < limit < len(scored) <= limit + _RATE_ROUNDS * _ROUND
+        if not (rates and is_due and scored[limit][0] in leaders):
             return []
-
-        def size(point: Point, key: str) -> float:
-            return abs(value) if isinstance(value := point[key], int | float) else math.inf
-
-        # A heavier weight than the leaders' may have hidden what its rate can do.
+        held, second = leaders
+        # A weight that has lost to the limit, or a heavier one, may have hidden what its rate can do.
         comparable = [
             ({key: point[key] for key in rates}, score)
             for point, score in scored
-            if all(size(point, key) <= max(size(leader, key) for leader in leaders) for key in zeros)
+            if all(
+                _size(point[key]) <= _size(held[key]) or _size(point[key]) < _size(second[key])
+                for key in zeros
+            )
         ]
-        searcher = Searcher(rates, {}, lambda point: self.allows(leaders[0] | point))
-        return [leaders[0] | point for point in searcher.next_round(comparable)]
+        searcher = Searcher(rates, {}, lambda point: self.allows(held | point))
+        return [held | point for point in searcher.next_round(comparable)]
 
     def _outwards(self, best: Point, tried: list[Point]) -> Iterator[Point]:
         """A long step past each edge that the best lies at. A guess from inside would only creep there."""
@@ -161,6 +159,10 @@ class Searcher:
 
 def _best_first(scored: list[Scored]) -> list[Scored]:
     return sorted(scored, key=lambda one: math.inf if one[1] is None else -one[1])
+
+
+def _size(weight: Value) -> float:
+    return abs(weight) if isinstance(weight, int | float) else math.inf
 
 
 def _moves(values: Range | Choice, value: Value, step: float) -> list[Value]:

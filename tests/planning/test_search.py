@@ -66,6 +66,16 @@ def test_a_penalty_that_changes_nothing_leaves_the_trials_to_the_rate(ideal):
     assert len({point["strength"] for point, _ in scored[14:]}) > 1
 
 
+def test_a_rate_is_not_blamed_for_the_harm_of_a_heavy_penalty():
+    def score(lr, strength):
+        return -off(lr, 2e-5) - (strength > 1000) * 2.5e-5 / lr
+
+    space = {"lr": Range(low=3e-5, high=3e-2), "strength": Range(low=1, high=1e6)}
+    scored = search(space, {"lr": 3e-4, "strength": 100.0}, score)
+    assert scored[6][0] == {"lr": 6e-5, "strength": 0}
+    assert off(best(scored)["lr"], 2e-5) < 0.1
+
+
 def test_a_list_is_covered_first_and_no_point_is_tried_twice():
     values = list("abcdefgh")
     alone = search({"rule": Choice(values=values)}, {"rule": "d"}, lambda rule: 0)
