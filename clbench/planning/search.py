@@ -44,9 +44,11 @@ class Searcher:
             return self._new([self.defaults, *self._spread()], tried)
         ranked = _best_first(scored)
         best = ranked[0][0]
-        if rates_alone := self._new(self._rates_alone(scored, self._zeros(best)), tried):
+        zeros = self._zeros(best)
+        if rates_alone := self._new(self._rates_alone(scored, zeros), tried):
             return rates_alone
-        chosen = self._new([*self._limit(best, tried), *self._outwards(best, tried)], tried)[:_ROUND]
+        limit = [] if any(zeros.items() <= point.items() for point in tried) else [best | zeros]
+        chosen = self._new([*limit, *self._outwards(best, tried)], tried)[:_ROUND]
         while len(chosen) < _ROUND:
             around = (self._new(list(self._neighbours(point)), tried + chosen) for point, _ in ranked)
             if not (candidates := next(filter(None, around), None)):
@@ -79,16 +81,12 @@ class Searcher:
         return sorted(points, key=lambda point: sum(point[key] == self.defaults[key] for key in lists))
 
     def _zeros(self, best: Point) -> Point:
-        """The method's own weights at 0, which no log scale reaches. A penalty is then absent."""
+        """The limit: the method's own weights at 0, which no log scale reaches. A penalty is then absent."""
         return {
             key: type(values.at(0))(0)
             for key, values in self.space.items()
             if isinstance(values, Range) and key not in VARIANT_KEYS and self.allows(best | {key: 0})
         }
-
-    def _limit(self, best: Point, tried: list[Point]) -> list[Point]:
-        zeros = self._zeros(best)
-        return [] if any(zeros.items() <= point.items() for point in tried) else [best | zeros]
 
     def _rates_alone(self, scored: list[Scored], zeros: Point) -> list[Point]:
         """If the limit came first or second, the rates are refined as finely as plain training's are."""
