@@ -12,11 +12,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 ON_DATA := $(if $(DATA),--data "$(DATA)")
 OPTIONS := $(if $(PROFILE),--profile $(PROFILE)) $(if $(METHODS),--methods $(METHODS)) $(ARGS)
 TABLES := table1 table2 table3 table4 table5 table6 table8 table9
-OPEN_CHECKS := $(strip $(foreach name,banking77 clinc150,\
-	$(if $(wildcard results/published/$(name)/$(or $(PROFILE),quick)),check-$(name))))
+OPEN_BOARDS := banking77 banking77-five-passes banking77-blurred clinc150 clinc150-transfer crisis
+board = results/published/$(1)/$(or $(PROFILE),quick)
+OPEN_CHECKS := $(strip $(foreach name,$(OPEN_BOARDS),$(if $(wildcard $(call board,$(name))),check-$(name))))
 
 .PHONY: help install demo tables $(TABLES) leaderboard report test test-gpu test-slurm lint
-.PHONY: check check-real check-banking77 check-clinc150 check-maml-cl
+.PHONY: check check-real $(OPEN_BOARDS:%=check-%) check-maml-cl
 
 help:
 	@echo "make demo        all six tables on synthetic text"
@@ -76,9 +77,9 @@ ifeq ($(DATA),)
 endif
 
 # CLBENCH_DATA is emptied because it names the folder of maml-cl's data.
-check-banking77 check-clinc150: check-%: $(READY)
-	CLBENCH_DATA= $(BIN)/clbench check --benchmark $* $(if $(OPEN_DATA),--data "$(OPEN_DATA)") \
-		--orders 1 --seeds 0 $(OPTIONS)
+$(OPEN_BOARDS:%=check-%): check-%: $(READY)
+	CLBENCH_DATA= $(BIN)/clbench check --benchmark $(or $(wildcard $(call board,$*)/benchmark/*.toml),$*) \
+		$(if $(OPEN_DATA),--data "$(OPEN_DATA)") --orders 1 --seeds 0 $(OPTIONS)
 
 check-maml-cl: $(READY)
 	$(BIN)/clbench check --benchmark maml-cl $(ON_DATA) --methods paper --orders 2 --seeds 0 $(OPTIONS)
