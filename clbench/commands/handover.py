@@ -122,7 +122,7 @@ def _section(root: Path, store: Store) -> str:
     elif records[-1].data.origin == "local":
         command += ["--data", "DIR"]
         facts.append("DIR must hold the data that the runs had, which is not included.")
-    elif records[-1].data.origin == "public":
+    if records[-1].data.origin == "public":
         facts.append("The command downloads the data, unless `--data DIR` holds it.")
     if needs := _other_inputs(store, records):
         facts.append(

@@ -112,7 +112,9 @@ def _tuning(results: Results) -> list[str]:
         ],
     }
     return budget_caveats(searches) + [
-        f"{caveat}: {', '.join(names)}." for caveat, names in caveats.items() if names
+        f"{caveat}: {'all' if len(names) == len(searches) > 1 else ', '.join(names)}."
+        for caveat, names in caveats.items()
+        if names
     ]
 
 

@@ -164,6 +164,8 @@ def test_a_caption_states_the_budget_and_whatever_spoils_it():
     del searches["pmr"].trials[0]
     for part in ("unequal budgets", "edited by hand: er.", "changed since tuning: pmr."):
         assert part in build_table("leaderboard", results).caption
+    searches["er"].tuned_on.code = "older"
+    assert "changed since tuning: all." in build_table("leaderboard", results).caption
 
 
 @pytest.mark.parametrize("frozen", [True, False])
