@@ -186,30 +186,39 @@ def machine_notes(results: Results, planned: Iterable[Planned]) -> list[str]:
     ]
 
 
-def method_notes(results: Results) -> list[str]:
-    methods = [results.methods[name] for name in dict.fromkeys(config.method for config, _ in results.rows)]
+def method_notes(*boards: Results) -> list[str]:
+    rows = [(board, config, board.methods[config.method]) for board in boards for config, _ in board.rows]
     notes = [
         f"{method.label} sees all tasks at once: it is a ceiling for its own learner, and never bold."
-        for method in methods
+        for _, _, method in rows
         if not method.continual
     ]
     notes += [
         f"{method.label} is told each test example's task, which the others are not, so it is never bold."
-        for method in methods
+        for _, _, method in rows
         if method.uses_task_identity
     ]
     notes += [
-        f"{results.label(config.method, config)} takes more passes than the others, so it is never bold."
-        for config, _ in results.rows
-        if results.has_more_passes(config)
+        f"{board.label(config.method, config)} takes more passes than the others, so it is never bold."
+        for board, config, _ in rows
+        if board.has_more_passes(config)
     ]
-    settings = results.grid.experiment
-    if not settings["frozen"] and (labels := [one.label for one in methods if not one.trains_encoder]):
-        notes.append(f"These read the frozen encoder's features: {', '.join(labels)}.")
-    if settings["head"] == "growing" and (labels := [one.label for one in methods if one.trains_all_classes]):
-        notes.append(f"These let classes compete in training before they arrive: {', '.join(labels)}.")
-    return notes + [
+    groups = {
+        "These read the frozen encoder's features": [
+            method.label
+            for board, _, method in rows
+            if not (board.grid.experiment["frozen"] or method.trains_encoder)
+        ],
+        "These let classes compete in training before they arrive": [
+            method.label
+            for board, _, method in rows
+            if board.grid.experiment["head"] == "growing" and method.trains_all_classes
+        ],
+    }
+    notes += [f"{fact}: {', '.join(dict.fromkeys(labels))}." for fact, labels in groups.items() if labels]
+    notes += [
         f"The file of {method.label} was not found, so its latest runs are shown as they are."
-        for method in methods
-        if method.name in results.unverified
+        for board, _, method in rows
+        if method.name in board.unverified
     ]
+    return list(dict.fromkeys(notes))

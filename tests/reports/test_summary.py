@@ -103,3 +103,15 @@ def test_a_mistake_counts_for_its_own_task_before_the_last():
     mistakes = Mistakes.of(Predictions(*np.array(rows).T, np.ones(8)), 3)
     assert mistakes.kinds.tolist() == [1, 2, 2, 1]
     assert mistakes.confusion.tolist() == [[2, 1, 0], [0, 0, 2], [0, 1, 1]]
+
+
+def test_a_note_that_lists_methods_stands_once_for_all_boards():
+    def fine_tuned(*methods):
+        results = replace(empty_results(), only=list(methods), orders=[1], seeds=[0])
+        results.grid = replace(results.grid, overrides={"frozen": [False]})
+        return filled(lambda run: 50, results)
+
+    table = summary({"a": fine_tuned("er", "slda", "ncm"), "b": fine_tuned("er", "slda", "fecam")})
+    assert [note for note in table.notes if "frozen" in note] == [
+        "These read the frozen encoder's features: SLDA, NCM, FeCAM."
+    ]

@@ -126,11 +126,16 @@ def _notes(
     notes = [unranked] if has_unranked else []
     if any(one.mark for rows in found.values() for one in rows):
         notes.append("A mark such as [12/30] gives the runs behind a figure, out of those asked for.")
+    notes += method_notes(
+        *(
+            replace(boards[name], only=[one.config.method for one in rows])
+            for name, rows in found.items()
+            if rows
+        )
+    )
     for name, results in boards.items():
         if missing := [one.label for one in found[name] if not one.runs]:
             notes.append(f"{name} has no runs of {', '.join(missing)}.")
-        shown = replace(results, only=[one.config.method for one in found[name]])
         planned = [run for one in found[name] for run in results.planned(one.config, *results.orders)]
-        notes += method_notes(shown) if found[name] else []
         notes += [f"{name}: {note}" for note in machine_notes(results, planned)]
-    return list(dict.fromkeys(notes))
+    return notes
