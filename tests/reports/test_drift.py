@@ -19,7 +19,7 @@ def published(profile, method="replay"):
     records = [
         run
         for run in board(f"maml-cl/{profile}")
-        if (run.method.name, *run.identity.place[1:]) == (method, 1, 0)
+        if (run.method.name, *run.identity.place[1:]) == (method, 1, 0) and not run.tuned
     ]
     (chosen,) = records
     return chosen
